@@ -1,0 +1,1 @@
+"""Fault detection for traction drives and other multichannel sensor data."""

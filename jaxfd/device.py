@@ -1,0 +1,18 @@
+"""What differs between a CPU and an accelerator."""
+
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+
+T = TypeVar("T")
+
+
+def by_platform(*, cpu: T, accelerator: T) -> T:
+    """Pick a block size or a formulation for the default backend. Both must give the same result."""
+    return cpu if jax.default_backend() == "cpu" else accelerator
+
+
+def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
+    """`a @ b` in full float32. Accelerators default to TF32 or bfloat16, which moves false-alarm rates."""
+    return jnp.matmul(a, b, precision="highest")
