@@ -1,0 +1,330 @@
+"""Find the table in the first lines of a text file: its delimiter, first row, names, units and styles."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+
+from jaxfd.io.cells import Style, kind_of, number, style_of
+from jaxfd.io.columns import Options, check_width
+
+MAX_PREAMBLE = 5000  # lines
+_SAMPLE = 24  # Lines that stand for the table.
+_DELIMITERS = "\t;,| "  # A space stands for any run of white space. The earlier one wins a tie.
+_VALUES = ("number", "date", "clock")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[-1%°]|[nuµμmkM]?(?:[sVAWNmgKTJ]|Hz|Pa|bar|N[·.* ]?m|VA|[vV][aA][rR]|Wb|Wh|Ohm|Ω)|°?[CF]|\w+/\S+"
+    r"|(?i:sec(?:ond)?s?|min|h|volts?|amp(?:ere)?s?|watts?|rpm|rad|deg ?\w?|p\.?u\.?|bool|sequence|units?|ts|rn)"
+)
+
+Line = tuple[int, str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """
+    start:    the index of the line with the first row.
+    width:    how many cells most rows have. The header may name more columns.
+    styles:   those of the columns of numbers and times.
+    preamble: the lines above the table, which are no rows where they come again.
+    rows:     how many rows were seen.
+    """
+
+    delimiter: str
+    start: int
+    width: int
+    names: list[str]
+    units: dict[int, str]
+    styles: dict[int, Style]
+    clock: tuple[float, float] | None
+    preamble: frozenset[str]
+    rows: int
+
+
+def lines(text: str) -> Iterator[Line]:
+    """The lines that hold more than separators, with their indices."""
+    parts = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    numbered = enumerate(parts)
+    for index, line in numbered:
+        if line.count('"') % 2:
+            # A quoted cell may hold line breaks, but a stray quote must not swallow the rows after it.
+            for end, after in enumerate(parts[index + 1 : index + 8], index + 1):
+                if re.match(r'[^"]*"(?:[,;\t|]|$)', after) and after.count('"') % 2 and not _is_row(after):
+                    line = " ".join([line, *(part for _, part in islice(numbered, end - index))])
+                if '"' in after or _is_row(after):
+                    break
+        if line.strip(_DELIMITERS + '"\x1a\xa0\ufeff'):
+            yield index, line.lstrip("\ufeff")
+
+
+def _is_row(line: str) -> bool:
+    cells = re.split("[,;\t|]", line.partition('"')[0], maxsplit=1)
+    return len(cells) > 1 and kind_of(cells[0].strip()) != "text"
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    if delimiter == " ":
+        return (
+            [cell.strip('"') for cell in re.findall(r'"[^"]*"|[^ \t]+', line)]
+            if '"' in line
+            else line.split()
+        )
+    if '"' in line and not line.count('"') % 2 and len(line) < csv.field_size_limit():
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+    return [cell.strip() for cell in line.split(delimiter)]
+
+
+def find_layout(text: str, options: Options) -> Layout:
+    """The layout of the table that `text` ends in. Raises ValueError if there is none."""
+    head: list[Line] = []
+    run = 0
+    for line in islice(lines(text), MAX_PREAMBLE + 8 * _SAMPLE):  # Far enough to be well inside the table.
+        head.append(line)
+        run = run + 1 if re.match(r'[\s",;|]*[-+.]?\d', line[1]) else 0
+        if run > 8 * _SAMPLE:
+            break
+    tail = [line for _, line in head[-_SAMPLE:]]
+    delimiter = max(
+        (d for d in _DELIMITERS if d == "\t" or any(d in line.replace("\t", " ") for line in tail)),
+        key=lambda d: _coverage(tail, d),
+    )
+    if not _coverage(tail, delimiter) or _one_column_of_commas(head, delimiter, options.decimal):
+        delimiter = "\t"
+    rows = [split(line, delimiter) for _, line in head]
+    check_width(max(map(len, rows), default=0))
+    body = _body(rows)
+    if not body:
+        raise ValueError("no rows of numbers found" if head else "the file is empty")
+    width = len(body[0])
+    columns = [[row[i] for row in body] for i in range(width)]
+    valued = [i for i, cells in enumerate(columns) if _holds_values(cells)]
+    if not valued:
+        raise ValueError("no column of numbers found")
+    start, header = _find_start(head, rows, delimiter, columns, valued)
+    names, units = _header(header, columns, valued)
+    table = [row for row in rows[start:] if len(row) >= width]
+    if not names and start:
+        _refuse_split_numbers(head[start - 1], rows[start - 1], delimiter, columns)
+    table = table[:_SAMPLE] + table[_SAMPLE:][-_SAMPLE:]
+    styles = {i: style_of([row[i] for row in table], options.day_first) for i in valued}
+    styles = _settle_decimals(
+        {i: s for i, s in styles.items() if s.kind in _VALUES}, table, delimiter, options
+    )
+    return Layout(
+        delimiter,
+        head[start][0],
+        width,
+        names + [""] * (width - len(names)),
+        dict(enumerate(units)),
+        styles,
+        _stated_clock(rows[:start]),
+        frozenset(line.strip() for _, line in head[:start]),
+        len(head) - start,
+    )
+
+
+def _coverage(tail: Sequence[str], delimiter: str) -> int:
+    """How many characters this delimiter leaves in cells that are numbers or times."""
+    rows = [split(line[:2000], delimiter) for line in tail]
+    cells = (cell for row in rows if len(row) > 1 for cell in row)
+    return sum(len(cell) for cell in cells if kind_of(cell) in _VALUES)
+
+
+def _one_column_of_commas(head: Sequence[Line], delimiter: str, decimal: str | None) -> bool:
+    """Whether the delimiter would cut the only column's cells in two, as in 1,05 or 2027-01-04 10:00."""
+    numeric = [kind_of(line.strip()) != "text" for _, line in head]
+    if delimiter != "," or not any(numeric) or sum(numeric[-_SAMPLE:]) < 0.9 * len(numeric[-_SAMPLE:][1:]):
+        return False
+    start = numeric.index(True)
+    if start:
+        return "," not in head[start - 1][1]
+    return decimal == "," or any(re.search(r",0\d|^-0,", line) or "," not in line for _, line in head[:-1])
+
+
+def _body(rows: Sequence[list[str]]) -> list[list[str]]:
+    """The last rows with numbers, of the width that most of them have."""
+    body = list(islice((row for row in rows[::-1] if any(kind_of(c) in _VALUES for c in row)), _SAMPLE))
+    weight: Counter[int] = Counter()
+    for row in body:  # In a short file the preamble may have more lines than the table, but not more numbers.
+        weight[len(row)] += sum(kind_of(cell) in _VALUES for cell in row[:8]) ** 2 / (
+            1 + (kind_of(row[0]) == "text")
+        )
+    return [row for row in body if len(row) == weight.most_common(1)[0][0]]
+
+
+def _holds_values(cells: Sequence[str]) -> bool:
+    """`cells` run from the last row up. The later half decides, as a short file's preamble is among the rest."""
+    cells = cells[: max(3, len(cells) // 2)]
+    kinds = [kind_of(cell) for cell in cells]
+    values = sum(kind in _VALUES for kind in kinds)
+    return values >= max(1, kinds.count("text"))
+
+
+def _find_start(
+    head: Sequence[Line], rows: list[list[str]], delimiter: str, columns: list[list[str]], valued: list[int]
+) -> tuple[int, list[list[str]]]:
+    """The index of the first row, and the cells of the lines right above it that give names or units."""
+    width = len(columns)
+    blank = [i for i, cells in enumerate(columns) if not any(cells[: max(3, len(cells) // 2)])]
+    whole = all(
+        re.fullmatch(r"[-+]?\d*", cell) for i in valued for cell in columns[i][: len(columns[i]) // 2 + 1]
+    )
+
+    def classify(index: int) -> str:
+        """row, names, partial (a row with text in it or beside it) or other."""
+        row = rows[index]
+        cells = [row[i] for i in valued if i < len(row)]
+        kinds = [kind_of(cell) for cell in cells]
+        values = [cell for cell, kind in zip(cells, kinds, strict=True) if kind in _VALUES]
+        if "text" not in kinds and len(cells) == len(valued) and any(cells):
+            if not whole and index == 0 and len(row) > 2 and _is_numbering(row):
+                return "names"
+            if any(row[width:]) and kind_of(row[0]) == "text":
+                return "other"
+            return (
+                "partial"
+                if any(row[i] for i in blank if i < len(row)) and kind_of(row[0]) == "text"
+                else "row"
+            )
+        if values and (whole or not all(map(str.isdigit, values))) and not _is_units(cells):
+            return "partial" if len(cells) == len(valued) else "other"
+        names = _name_cells(head[index][1], delimiter, columns, valued)
+        return "names" if names else "other"
+
+    # Lines of names cut the text into sections. The table is the first with more rows than settings would have.
+    enough = 1 if width == 1 else 3 if 0 in valued else 32
+    sections: list[list[int]] = [[]]
+    classes, seen = [], set()
+    for index, (_, line) in enumerate(head):
+        classes.append(classify(index))
+        if classes[-1] == "names" and line not in seen and (not sections[-1] or len(set(rows[index])) > 1):
+            sections.append([])
+        elif classes[-1] == "row":
+            sections[-1].append(index)
+            if len(sections[-1]) >= enough:
+                break
+        seen.add(line)
+    section = max(reversed(sections), key=len)
+    if not section and "partial" not in classes:
+        raise ValueError("no rows of numbers found")
+    start = section[0] if section else classes.index("partial")
+    above = start
+    while above and classes[above - 1] in ("partial", "other"):
+        above -= 1
+    # Under a header every line with a number is a row; with none, only those that adjoin the table.
+    headed = above > 0 and classes[above - 1] == "names" and start - above < 8
+    for index in range(start - 1, above - 1, -1):
+        if classes[index] == "partial":
+            start = index
+        elif not headed:
+            break
+    top = above if headed else start
+    while top and classes[top - 1] == "names" and start - top < 8:
+        top -= 1
+    header = [
+        _name_cells(head[i][1], delimiter, columns, valued) if classes[i] == "names" else rows[i]
+        for i in range(top, start)
+        if classes[i] == "names" or (_is_units(rows[i]) and len(rows[i]) > valued[-1])
+    ]
+    return start, header
+
+
+def _is_numbering(row: Sequence[str]) -> bool:
+    """The header that pandas writes for columns without names."""
+    cells = row if row[0] else row[1:]
+    return list(cells) == [str(i) for i in range(len(cells))]
+
+
+def _is_units(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if cell and (cell == "1" or kind_of(cell) != "number")]
+    return any(cell != "1" for cell in filled) and sum(bool(_UNIT.fullmatch(c)) for c in filled) > 0.6 * len(
+        filled
+    )
+
+
+def _name_cells(line: str, delimiter: str, columns: list[list[str]], valued: list[int]) -> list[str]:
+    """The line as a name for each column, or nothing if it does not fit them."""
+    width = len(columns)
+    line = re.sub(r"^\s*(#|%|//) ?(?=[^\t;,|])", "", line)
+    ways = [split(line, delimiter)]
+    if delimiter == " ":
+        ways += [
+            re.split(r"\s{2,}|\t", line.strip()),
+            re.split(r"\s+(?![\s(\[])", line.strip()),
+            split(line, ","),
+        ]
+        ways = sorted((cells for cells in ways if len(cells) <= width), key=len, reverse=True)
+    for cells in ways:
+        if len(cells) == width - 1 > 0 and any(columns[-1]):
+            stamp = [kind_of(column[0]) for column in columns[:2]] == ["date", "clock"]
+            counter = all(
+                a.isdigit() and b.isdigit() and int(a) == int(b) + 1 for a, b in pairwise(columns[0])
+            )
+            cells = (
+                ["", *cells] if stamp or (counter and len(cells) > 1) else cells
+            )  # R names no row numbers.
+        unnamed = [i for i in valued if i >= len(cells) or not cells[i]]
+        if len(cells) > valued[-1] and (
+            unnamed in ([], [0]) or len(valued) - len(unnamed) > max(1, len(unnamed))
+        ):
+            return cells if len(unnamed) < len(valued) else []
+    return []
+
+
+def _header(
+    header: list[list[str]], columns: list[list[str]], valued: list[int]
+) -> tuple[list[str], list[str]]:
+    """The names and the units. The names are above the units or else nearest to the table."""
+    for names, units in reversed(list(pairwise(header))):
+        if _is_units(units):
+            return names, units
+    if not header or _is_numbering(header[-1]):
+        return [], []
+    return header[-1], []
+
+
+def _refuse_split_numbers(line: Line, cells: list[str], delimiter: str, columns: list[list[str]]) -> None:
+    """Refuse a header that is too short for its rows, where taking it for a title would misread them."""
+    split_numbers = not any("." in cell for column in columns for cell in column)
+    if delimiter == "," and split_numbers and 1 < len(cells) < len(columns) and all(cells):
+        if all(kind_of(cell) == "text" for cell in cells):
+            raise ValueError(
+                f"line {line[0] + 1} names {len(cells)} columns, but the rows have {len(columns)} cells: "
+                "if commas are both separators and decimal marks, save the file with semicolons"
+            )
+
+
+def _settle_decimals(
+    styles: dict[int, Style], table: list[list[str]], delimiter: str, options: Options
+) -> dict[int, Style]:
+    """Give each column of numbers whose own cells leave the mark open that of the other columns."""
+    marks = Counter(style.decimal for style in styles.values() if style.decimal)
+    mark = marks.most_common(1)[0][0] if marks else None
+    for i, style in styles.items():
+        if style.kind != "number":
+            continue
+        cells = [row[i] for row in table]
+        own = options.decimal or style.decimal
+        if not own and all(re.fullmatch(r"[-+]?\d+[.,]\d{3}", cell) for cell in cells) and len(marks) != 1:
+            own = cells[0][-4] if delimiter != "," else None
+        if not (own or mark) and delimiter != ";" and (cell := next((c for c in cells if "," in c), None)):
+            raise ValueError(
+                f"{cell!r} in column {i + 1} could be {number(cell, ',')} or {number(cell, '.')}: "
+                "set decimal to ',' or '.'"
+            )
+        styles[i] = replace(style, decimal=own or mark)
+    return styles
+
+
+def _stated_clock(preamble: list[list[str]]) -> tuple[float, float] | None:
+    """The start and step that LabVIEW writes beside their names, and Rigol's oscilloscopes under them."""
+    settings = {row[0]: row[1] for row in preamble if len(row) > 1}
+    for names, values in pairwise(preamble[-2:]):
+        settings |= dict(zip(names, values, strict=False))
+    for keys in (("X0", "Delta_X"), ("Start", "Increment")):
+        start, step = (number(settings.get(key, "")) for key in keys)
+        if start is not None and step and step > 0:
+            return start, step
+    return None
