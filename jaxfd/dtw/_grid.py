@@ -1,7 +1,7 @@
 """Which cells of the cost matrix a warping path may visit, and what each one costs."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,15 +24,15 @@ class Grid(NamedTuple):
     """The cells (i, j) of an n by m matrix inside a Sakoe–Chiba band. Diagonal k holds those with i + j = k.
 
     The band is widened by the difference of the lengths, so it always joins the two corners.
-    `n` and `m` may be traced, except for `width` and `cells`.
     """
 
-    n: Any
-    m: Any
+    n: int
+    m: int
     radius: int | None
+    cost: Cost
 
     @property
-    def diagonals(self) -> Any:
+    def diagonals(self) -> int:
         return self.n + self.m - 1
 
     @property
@@ -42,19 +42,14 @@ class Grid(NamedTuple):
             return min(self.n, self.m)
         return min(self.n, self.m, self.radius + abs(self.n - self.m) // 2 + 1)
 
-    @property
-    def cells(self) -> int:
-        """An upper bound on the number of cells, exact without a band."""
-        return min(self.n * self.m, self.diagonals * self.width)
-
     def first_row(self, k: jax.Array) -> jax.Array:
         row = jnp.maximum(k - self.m + 1, 0)
         if self.radius is None:
             return row
-        return jnp.maximum(row, (k - self.radius - jnp.maximum(self.m - self.n, 0) + 1) >> 1)
+        return jnp.maximum(row, (k - self.radius - max(self.m - self.n, 0) + 1) >> 1)
 
     def last_row(self, k: jax.Array) -> jax.Array:
         row = jnp.minimum(k, self.n - 1)
         if self.radius is None:
             return row
-        return jnp.minimum(row, (k + self.radius + jnp.maximum(self.n - self.m, 0)) >> 1)
+        return jnp.minimum(row, (k + self.radius + max(self.n - self.m, 0)) >> 1)

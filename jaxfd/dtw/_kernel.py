@@ -4,22 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax.custom_batching import sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxfd.device import by_platform
 
 
 def one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, with its loops compiled to machine code on a CPU. It must not be differentiated.
+    """`function`, with its loops compiled to machine code on a CPU. Keep `grad` and `vmap` away from it.
 
-    XLA's CPU runtime dispatches each operation of a loop body separately, unless it has marked the loop as small.
-    Setting that mark ourselves makes a step cost nanoseconds. An XLA that ignores it gives the same result, slowly.
-    The marked code may hold slices, updates and elementwise arithmetic only. `vmap` would turn
-    its updates into scatters, so it becomes a loop around the kernel.
+    XLA's CPU runtime dispatches each operation of a loop body separately, unless it has marked the loop as
+    small. Setting that mark ourselves makes a step cost nanoseconds. An XLA that ignores it gives the same
+    result, slowly. The marked code may hold slices, updates and elementwise arithmetic only, and must read
+    every argument: XLA aborts on one that it does not.
     """
 
-    @sequential_vmap
     def marked(*args: Any) -> Any:
         (first, *others), tree = jax.tree.flatten(jax.jit(function)(*args))
         first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
