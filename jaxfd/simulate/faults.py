@@ -120,6 +120,9 @@ class Injection(NamedTuple):
     size: Scalar
     place: int
 
+    def may_act(self, first: int, stop: int) -> bool:
+        return self.onset < stop and (self.every is not None or first < self.onset + self.length)
+
     def age(self, rows: np.ndarray) -> np.ndarray:
         """The rows since the latest onset, or -1 where the fault is not acting."""
         age = rows - self.onset

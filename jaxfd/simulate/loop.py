@@ -56,8 +56,10 @@ class State(NamedTuple):
     defect_angle: jax.Array
 
 
-def start(drive: Drive, speed: jax.Array, load: jax.Array, draws: jax.Array) -> State:
-    """The steady state without its ripple. Three `draws` in [0, 1) place the flux, line and bearing."""
+@jax.jit
+def start(drive: Drive, speed: jax.Array, load: jax.Array, noise: jax.Array) -> State:
+    """The steady state without its ripple. The first row of `noise` places the flux, line and bearing."""
+    draws = (1 + lax.erf(noise[0, :3].astype(speed.dtype) / math.sqrt(2))) / 2
     speed = speed * drive.shaft_per_kmh
     angle, line_phase, defect_angle = math.tau * draws[0], jnp.floor(draws[1] * RATE), math.tau * draws[2]
     flux = motor_control.flux_reference(drive, speed)
@@ -98,7 +100,7 @@ def _row(drive: Drive, substeps: int, state: State, row: Inputs) -> tuple[State,
         span = frequencies * (PERIOD / substeps)
         phase = state.clocks * PERIOD + index * span
         switching = pwm.compare(modulation, _per_leg(phase), _per_leg(span))
-        switching = pwm.misfire(switching, modulation, jnp.pad(row.misfire, (0, 2)))
+        switching = pwm.misfire(switching, modulation, jnp.pad(jnp.minimum(row.misfire, 1), (0, 2)))
         line_voltage = drive.line_peak * jnp.cos(math.tau * (phase[2] + span[2] / 2))
         return runge_kutta(
             lambda plant: derivative(drive, plant, switching, line_voltage, row.load, magnetizing),
@@ -114,7 +116,7 @@ def _row(drive: Drive, substeps: int, state: State, row: Inputs) -> tuple[State,
     exact = signals(plant, stator_current, drive.line_peak * jnp.cos(math.tau * PERIOD * clocks[2]))
     measured = exact * (1 + row.sensor_gain) + row.sensor_offset
 
-    target = row.speed * drive.shaft_per_kmh
+    target = jnp.multiply(row.speed, drive.shaft_per_kmh)
     motor, inverter, power = motor_control.step(drive, state.motor, measured, plant.speed, target)
     line, rectifier = line_control.step(drive, state.line, measured, power)
     pending = jnp.concatenate([inverter, rectifier]) * (2 / (measured[3] + measured[4]))

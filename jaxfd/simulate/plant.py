@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from jaxfd.simulate.drive import Drive, Scalar
 from jaxfd.simulate.pwm import Switching
@@ -39,7 +40,7 @@ def derivative(
     plant: Plant,
     switching: Switching,
     line_voltage: jax.Array,
-    load: jax.Array,
+    load: ArrayLike,
     magnetizing: Scalar,
 ) -> Plant:
     """The state's rate of change. Legs 0 to 2 are the inverter's, 3 and 4 the rectifier's."""
@@ -67,7 +68,7 @@ def derivative(
 
 
 def runge_kutta(slope: Callable[[Plant], Plant], plant: Plant, step: Scalar) -> Plant:
-    """One classical fourth-order step. Second order misplaces the slip by a tenth at 10 kHz."""
+    """One classical fourth-order step. The slip is a small difference, which a lower order would bias."""
 
     def along(direction: Plant, time: Scalar) -> Plant:
         return jax.tree.map(lambda x, dx: x + time * dx, plant, direction)

@@ -6,6 +6,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxfd.recording import Recording
 from jaxfd.simulate import loop
@@ -38,36 +39,17 @@ def run(
     injections = _injections(faults, rows)
     if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**32):
         raise ValueError(f"expected a whole number from 0 to 2**32 - 1 as the seed, got {seed!r}")
-    drive = drive.checked()
 
-    values = np.empty((rows, len(CHANNELS)), np.float32)
-    state = None
-    for index, first in enumerate(range(-BLOCK, rows, BLOCK)):
-        block = _inputs(np.arange(first, first + BLOCK), condition, injections)
-        if state is None:
-            state = _start(drive, block.speed[0], block.load[0], np.uint32(seed))
-        state, measured, speed = _advance(drive, state, block, np.uint32(seed), index)
-        measured, speed = np.asarray(measured)[: rows - first], np.asarray(speed)[: rows - first]
-        if not (np.isfinite(measured).all() and np.abs(speed).max() < RUNAWAY):
-            raise ValueError(
-                f"the drive ran out of control before {(first + len(speed)) / RATE:g} s: "
-                "use a smaller load or fault, or parameters nearer the defaults"
-            )
-        if first >= 0:
-            values[first : first + BLOCK] = measured
-        elif abs(speed[-1] - block.speed[0]) > SETTLED:
-            raise ValueError(
-                f"the drive cannot hold {block.speed[0]:g} km/h against {block.load[0]:g} N·m at the start: "
-                "use a smaller load or speed"
-            )
-    faulty = _labels(rows, injections).any(axis=1)
+    # One run is a chain of scalar steps, which a CPU takes far faster than an accelerator does.
+    with jax.default_device("cpu" if "cpu" in (jax.config.values["jax_platforms"] or "cpu") else None):
+        values, faulty = _record(rows, condition, injections, np.uint32(seed), drive.checked())
     return Recording(values, channels=CHANNELS, time=np.arange(rows) / RATE, rate=float(RATE), labels=faulty)
 
 
 def labels(seconds: float, faults: Faults) -> np.ndarray:
     """(time, fault): the rows on which each fault of such a run acts."""
     rows = _count_rows(seconds)
-    return _labels(rows, _injections(faults, rows))
+    return _labels(np.arange(rows), _injections(faults, rows))
 
 
 def inputs(seconds: float, condition: str | Condition = "steady", faults: Faults = ()) -> Inputs:
@@ -76,7 +58,7 @@ def inputs(seconds: float, condition: str | Condition = "steady", faults: Faults
     return _inputs(np.arange(rows), _named(condition), _injections(faults, rows))
 
 
-@partial(jax.jit, static_argnames="substeps")
+@jax.jit
 def trace(inputs: Inputs, seed: int | jax.Array = 0, drive: Drive = CRH2, substeps: int = 1) -> Trace:
     """The pure function behind `run`, with the truth beside the readings. It checks nothing.
 
@@ -87,26 +69,54 @@ def trace(inputs: Inputs, seed: int | jax.Array = 0, drive: Drive = CRH2, subste
     inputs = jax.tree.map(lambda *parts: jnp.concatenate(parts, dtype=float), settling, inputs)
     rows = len(inputs.speed)
     noise = jax.vmap(partial(_noise, seed))(jnp.arange(-(-rows // BLOCK))).reshape(-1, len(CHANNELS))
-    state = _start(drive, inputs.speed[0], inputs.load[0], seed)
+    state = loop.start(drive, inputs.speed[0], inputs.load[0], noise)
     _, result = loop.advance(drive, state, inputs, noise[:rows], substeps)
     return jax.tree.map(lambda signal: signal[BLOCK:], result)
 
 
-@jax.jit
-def _start(drive: Drive, speed: jax.Array, load: jax.Array, seed: jax.Array) -> State:
-    return loop.start(drive, speed, load, jax.random.uniform(jax.random.key(seed), (3,), speed.dtype))
+def _record(
+    rows: int, condition: Condition, injections: list[Injection], seed: np.uint32, drive: Drive
+) -> tuple[np.ndarray, np.ndarray]:
+    """The readings and their labels, a block at a time."""
+    values, faulty = np.empty((rows, len(CHANNELS)), np.float32), np.empty(rows, bool)
+    for index, first in enumerate(range(-BLOCK, rows, BLOCK)):
+        span = np.arange(first, first + BLOCK)
+        current = [injection for injection in injections if injection.may_act(first, first + BLOCK)]
+        block, noise = _inputs(span, condition, current), _noise(seed, index)
+        if index == 0:
+            state = loop.start(drive, block.speed[0], block.load[0], noise)
+        state, *outputs = _advance(drive, state, block, noise)
+        measured, speed = (np.asarray(output)[: rows - first] for output in outputs)
+        if index == 0 and not abs(speed[-1] - block.speed[0]) < SETTLED:
+            raise ValueError(
+                f"the drive cannot hold {block.speed[0]:g} km/h against {block.load[0]:g} N·m at the start: "
+                "use a smaller load or speed, or parameters nearer the defaults"
+            )
+        if not (np.isfinite(measured).all() and np.abs(speed).max() < RUNAWAY):
+            raise ValueError(
+                f"the drive ran out of control before {(first + len(speed)) / RATE:g} s: "
+                "use a smaller load or fault"
+            )
+        if index > 0:
+            values[first : first + BLOCK] = measured
+            faulty[first : first + BLOCK] = _labels(span[: rows - first], current).any(axis=1)
+    return values, faulty
 
 
 @jax.jit
 def _advance(
-    drive: Drive, state: State, block: Inputs, seed: jax.Array, index: jax.Array
+    drive: Drive, state: State, block: Inputs, noise: jax.Array
 ) -> tuple[State, jax.Array, jax.Array]:
-    state, result = loop.advance(drive, state, block, _noise(seed, index), substeps=1)
-    return state, result.values, result.speed
+    state, result = jax.jit(partial(loop.advance, substeps=1))(drive, state, block, noise)
+    # XLA's CPU runtime dispatches a loop's operations one by one, unless the call is marked as small.
+    # The mark makes the scan one function. An XLA that ignores it gives the same rows, more slowly.
+    values = set_xla_metadata(result.values, xla_cpu_small_call="true", inlineable="false")
+    return state, values, result.speed
 
 
+@jax.jit
 def _noise(seed: int | jax.Array, index: jax.Array) -> jax.Array:
-    key = jax.random.fold_in(jax.random.key(seed), index + 3)
+    key = jax.random.fold_in(jax.random.key(seed), index)
     return jax.random.normal(key, (BLOCK, len(CHANNELS)), jnp.float32)
 
 
@@ -120,11 +130,9 @@ def _inputs(rows: np.ndarray, condition: Condition, injections: list[Injection])
     return Inputs(**fields)
 
 
-def _labels(rows: int, injections: list[Injection]) -> np.ndarray:
-    acting = np.zeros((len(injections), rows), bool)
-    for own, injection in zip(acting, injections, strict=True):
-        own[:] = injection.age(np.arange(rows)) >= 0
-    return acting.T
+def _labels(rows: np.ndarray, injections: list[Injection]) -> np.ndarray:
+    acting = [injection.age(rows) >= 0 for injection in injections]
+    return np.array(acting, bool).reshape(len(injections), len(rows)).T
 
 
 def _count_rows(seconds: float) -> int:

@@ -21,7 +21,7 @@ def to_phases(vector: jax.Array) -> jax.Array:
     return jnp.stack([x, 0.5 * (y - x), -0.5 * (y + x)])
 
 
-def rotation(angle: jax.Array) -> jax.Array:
+def rotation(angle: float | jax.Array) -> jax.Array:
     """exp(j·angle)."""
     return lax.complex(jnp.cos(angle), jnp.sin(angle))
 
