@@ -1,8 +1,8 @@
 """How well scores find faults, by row and by event.
 
-Every function takes `labels` and `score`, each (time,). A row is faulty where its label is not zero, and alarms
-where its score is above `limit`. A boolean `score` is the alarms themselves. Rows whose score is NaN were not
-judged and count for nothing. A figure with nothing to count, such as a detection rate without faults, is NaN.
+Every function takes `labels` and `score`, each (time,). A row is faulty where its label is not zero, and
+alarms where its score is above `limit`. A boolean `score` is the alarms themselves. Rows whose score is NaN
+were not judged and are left out. A figure with nothing to count, such as FDR without faults, is NaN.
 """
 
 import math
@@ -54,7 +54,7 @@ def accuracy(labels: ArrayLike, score: ArrayLike, limit: float = 1.0) -> float:
 
 
 def delays(labels: ArrayLike, score: ArrayLike, limit: float = 1.0) -> np.ndarray:
-    """(fault,): the rows from each fault's onset to its first alarm. NaN where none falls within the fault."""
+    """(fault,): the rows from each fault's onset to its first alarm. NaN where none falls within it."""
     faulty, alarm, _ = _alarms(labels, score, limit)
     start, stop = _spans(faulty)
     first = _next(alarm, start)

@@ -31,7 +31,7 @@ def test_row_figures_equal_scikit_learns_on_the_judged_rows(decimals, dtype):
     labels = rng.random(2000) < 0.2
     score = (rng.normal(size=2000) + 1.5 * labels).round(decimals).astype(dtype)
     score[rng.random(2000) < 0.1] = NAN
-    y, s = labels[~np.isnan(score)], score[~np.isnan(score)]
+    y, s = labels[~np.isnan(score)], score[~np.isnan(score)].astype(float)
     expected = {
         metrics.detection_rate: peer.recall_score(y, s > 1),
         metrics.recall: peer.recall_score(y, s > 1),
