@@ -42,14 +42,13 @@ def wavedec(
     """Decompose into `[cA_level, cD_level, ..., cD_1]`; by default as deep as the length allows."""
     check_mode(mode)
     x, filters = as_signal(data, axis), filters_of(wavelet)
-    deepest = pywt.dwt_max_level(x.shape[axis], len(filters.dec_lo))
-    if level is None:
-        level = deepest
-    if not 0 <= level <= 64 or level != int(level):
-        raise ValueError(f"Expected a whole level from 0 to 64, got {level}. This length allows {deepest}.")
-    if level > deepest:
-        warnings.warn(f"Level {level} is past {deepest}: every coefficient feels the ends.", stacklevel=2)
-    return decompose(x, filters, mode, int(level), axis)
+    n = x.shape[axis]
+    depth = (
+        pywt.dwt_max_level(n, len(filters.dec_lo))
+        if level is None
+        else check_level(level, n, filters, least=0)
+    )
+    return decompose(x, filters, mode, depth, axis)
 
 
 def waverec(
@@ -63,6 +62,17 @@ def waverec(
     if bands[0] is None:
         bands[0] = jnp.zeros_like(bands[1])
     return reconstruct(bands, filters_of(wavelet), mode, axis)
+
+
+def check_level(level: int, n: int, filters: Filters, least: int) -> int:
+    deepest = pywt.dwt_max_level(n, len(filters.dec_lo))
+    if level not in range(least, 33):
+        raise ValueError(
+            f"Expected a level from {least} to 32, got {level}. This length suits up to {deepest}."
+        )
+    if level > deepest:
+        warnings.warn(f"Level {level} is past {deepest}: every coefficient feels the ends.", stacklevel=3)
+    return int(level)
 
 
 def filters_of(wavelet: Wavelet) -> Filters:

@@ -1,13 +1,20 @@
-"""Mallat's pyramid: filter and halve, or double and filter, once per level."""
+"""Mallat's pyramid: filter and halve, or double and filter, once per level.
+
+Filters are sums of shifted slices, which XLA turns into one vector loop. On a CPU its convolution is ten
+times slower.
+"""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from jaxfd.wavelets._signal import extend, time_last
+from jaxfd.device import by_platform
+from jaxfd.wavelets._signal import extend, samples_at, time_last
 
 
 class Filters(NamedTuple):
@@ -23,7 +30,7 @@ class Filters(NamedTuple):
 def decompose(x: jax.Array, filters: Filters, mode: str, level: int, axis: int) -> list[jax.Array]:
     approximation, details = time_last(x, axis), []
     for _ in range(level):
-        approximation, detail = lax.optimization_barrier(_analyse(approximation, filters, mode))
+        approximation, detail = _unfused(lambda a: _analyse(a, filters, mode), approximation)
         details.append(detail)
     return [jnp.moveaxis(band, -1, axis) for band in [approximation, *reversed(details)]]
 
@@ -33,32 +40,82 @@ def reconstruct(bands: list[jax.Array], filters: Filters, mode: str, axis: int) 
     x = time_last(bands[0], axis)
     for band in bands[1:]:
         detail = jnp.zeros_like(x) if band is None else time_last(band, axis)
-        x = lax.optimization_barrier(_synthesise(x[..., : detail.shape[-1]], detail, filters, mode))
+        _check_level(x.shape, detail.shape, filters, mode)
+        pairs = _unfused(lambda a, d: _synthesise(a[..., : d.shape[-1]], d, filters, mode), x, detail)
+        x = lax.collapse(pairs, -2)
     return jnp.moveaxis(x, -1, axis)
 
 
-def _analyse(x, filters, mode):
+def _analyse(x: jax.Array, filters: Filters, mode: str) -> list[jax.Array]:
+    """`c[i] = Σ_j h[j] x[2i + shift − j]` for both filters: (..., n) -> 2 × (..., m)."""
     n, taps = x.shape[-1], len(filters.dec_lo)
-    m, before = ((n + 1) // 2, taps // 2 - 1) if mode == "periodization" else ((n + taps - 1) // 2, taps - 2)
-    x = lax.optimization_barrier(extend(x, before, 2 * m + taps - 2 - before - n, mode))
-    return tuple(
-        sum(w * lax.slice_in_dim(x, j, j + 2 * m - 1, 2, axis=-1) for j, w in enumerate(h[::-1]))
-        for h in filters[:2]
+    shift, m = (taps // 2, (n + 1) // 2) if mode == "periodization" else (1, (n + taps - 1) // 2)
+    # Outputs `first` to `last` read no sample beyond the ends, so the long middle is never copied.
+    first = min((taps - shift) // 2, m)
+    last = max((n - shift + 1) // 2, first)
+    outer = np.r_[:first, last:m]
+    windows = samples_at(x, 2 * outer[:, None] + shift - np.arange(taps), mode)
+    bands = []
+    for h in filters.dec_lo, filters.dec_hi:
+        ends = (windows * np.array(h, x.dtype, ndmin=windows.ndim)).sum(-1)
+        middle = (
+            [_halve(x[..., 2 * first + shift - taps + 1 : 2 * last + shift - 1], h)] if last > first else []
+        )
+        bands.append(jnp.concatenate([ends[..., :first], *middle, ends[..., first:]], -1))
+    return bands
+
+
+def _halve(x: jax.Array, h: tuple[float, ...]) -> jax.Array:
+    span = x.shape[-1] - len(h) + 1
+    return _sum([w * lax.slice_in_dim(x, j, j + span, 2, axis=-1) for j, w in enumerate(h[::-1])])
+
+
+def _synthesise(a: jax.Array, d: jax.Array, filters: Filters, mode: str) -> jax.Array:
+    """`x[t] = Σ_i a[i] g[t + shift − 2i] + d[i] h[t + shift − 2i]`, in pairs of samples: (..., m, 2)."""
+    half = len(filters.rec_lo) // 2
+    m, shift = a.shape[-1] - half + 1, 2 * half - 2
+    if mode == "periodization":
+        m, shift = a.shape[-1], half - 1 + 2 * (half // 2)
+        a, d = _unfused(lambda *bands: [extend(c, half // 2, half // 2, "periodic") for c in bands], a, d)
+
+    def phase(t: int) -> jax.Array:
+        bands = [(a, filters.rec_lo), (d, filters.rec_hi)]
+        starts = range(t // 2 - half + 1, t // 2 + 1)
+        return _sum([g[t - 2 * i] * lax.slice_in_dim(c, i, i + m, axis=-1) for c, g in bands for i in starts])
+
+    # Stacking would write each phase with a stride, in a pass of its own.
+    even, odd = phase(shift), phase(shift + 1)
+    return jnp.where(
+        lax.broadcasted_iota(int, (*even.shape, 2), even.ndim) == 0, even[..., None], odd[..., None]
     )
 
 
-def _synthesise(a, d, filters, mode):
-    half, n = len(filters.rec_lo) // 2, a.shape[-1]
-    if mode == "periodization":
-        a, d = (extend(c, half // 2, half // 2, "periodic") for c in (a, d))
-    m = a.shape[-1] - half + 1
-    phases = [
-        sum(
-            g[2 * (half - 1 - j) + p] * c[..., j : j + m]
-            for c, g in [(a, filters.rec_lo), (d, filters.rec_hi)]
-            for j in range(half)
+def _sum(terms: list[jax.Array]) -> jax.Array:
+    return sum(terms[1:], terms[0])
+
+
+def _unfused(function: Callable[..., Any], *args: jax.Array) -> Any:
+    """`function(*args)`, kept from fusing with what comes before and after it.
+
+    Fused, a level is recomputed for every tap of the next, and a reshape stops its loop from vectorising.
+    The CPU compiler drops a barrier before it fuses, but keeps a branch whose condition the barrier hid.
+    """
+    if by_platform(cpu=False, accelerator=True):
+        return lax.optimization_barrier(function(*args))
+    traced = jax.jit(function)
+    return lax.cond(
+        lax.optimization_barrier(True), traced, lambda *a: jax.tree.map(jnp.zeros_like, traced(*a)), *args
+    )
+
+
+def _check_level(a: tuple[int, ...], d: tuple[int, ...], filters: Filters, mode: str) -> None:
+    if a[:-1] != d[:-1] or a[-1] - d[-1] not in (0, 1):
+        raise ValueError(
+            f"Expected a detail of the approximation's shape {a} (time last) or one sample shorter, got {d}. "
+            "Pass the wavelet, mode and axis that made the coefficients."
         )
-        for p in (0, 1)
-    ]
-    x = jnp.stack(phases, -1).reshape(*a.shape[:-1], 2 * m)
-    return x[..., 1 - half % 2 :][..., : 2 * n] if mode == "periodization" else x
+    if mode != "periodization" and d[-1] < len(filters.rec_lo) // 2:
+        raise ValueError(
+            f"Expected at least {len(filters.rec_lo) // 2} coefficients in a band, got {d[-1]}. "
+            "Pass the wavelet, mode and axis that made the coefficients."
+        )

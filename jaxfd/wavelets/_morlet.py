@@ -1,17 +1,15 @@
 """A bank of Morlet filters that sums to one, so that its transform has an exact inverse."""
 
-import functools
 import math
 from dataclasses import dataclass
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 from scipy.special import ndtr
 
 from jaxfd.wavelets._overlap_save import convolve
-from jaxfd.wavelets._signal import as_signal, check_mode, time_last
+from jaxfd.wavelets._signal import as_real_signal, as_signal, check_mode
 
 OMEGA = 6.0  # The Morlet wavelet's centre frequency over its bandwidth.
 
@@ -50,7 +48,7 @@ class MorletBank:
         """(bands, 2·reach + 1), complex: the impulse responses at the lags −reach … reach."""
         size = 4 * self.reach
         f, periods = np.fft.fftfreq(size), self.periods[:, None]
-        # A band that crosses the Nyquist frequency wraps round: cut off there, its filter would ring for ever.
+        # A band wraps round the Nyquist frequency: cut off there, its filter would ring for ever.
         gain = sum(np.exp(-0.5 * (OMEGA * (periods * alias - 1)) ** 2) for alias in (f, f + 1))
         # The low-pass band stands for the sum of all the voices that would follow the last.
         plateau = self.voices / math.log(2) * math.sqrt(2 * math.pi) / OMEGA
@@ -78,17 +76,9 @@ class MorletBank:
 def morlet_cwt(data: ArrayLike, bank: MorletBank, mode: str = "symmetric", axis: int = -1) -> jax.Array:
     """The complex coefficients of a real signal in each band: (bands, *data.shape), low-pass band last."""
     check_mode(mode)
-    x = as_signal(data, axis)
-    if jnp.iscomplexobj(x):
-        raise ValueError(f"Expected a real signal, got {x.dtype}. Transform its two parts separately.")
-    return _morlet_cwt(x, bank, mode, axis % x.ndim)
-
-
-@functools.partial(jax.jit, static_argnums=(1, 2, 3))
-def _morlet_cwt(x: jax.Array, bank: MorletBank, mode: str, axis: int) -> jax.Array:
-    x = time_last(x, axis)
-    taps = jnp.asarray(bank.taps(), jnp.promote_types(x.dtype, "complex64"))
-    return jnp.moveaxis(convolve(x, taps, mode), -1, axis + 1)
+    if not isinstance(bank, MorletBank):
+        raise ValueError(f"Expected a MorletBank, got {bank!r}. For scales of your own, call cwt.")
+    return convolve(as_real_signal(data, axis), bank, mode, axis)
 
 
 def icwt(coefs: ArrayLike, bank: MorletBank) -> jax.Array:

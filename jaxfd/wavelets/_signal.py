@@ -20,15 +20,26 @@ def as_signal(data: Any, axis: int) -> jax.Array | np.ndarray:
     return x
 
 
+def as_real_signal(data: Any, axis: int) -> jax.Array | np.ndarray:
+    x = as_signal(data, axis)
+    if x.dtype.kind == "c":
+        raise ValueError(f"Expected a real signal, got {x.dtype}. Pass its two parts as separate channels.")
+    return x
+
+
 def check_mode(mode: str) -> None:
     if mode not in pywt.Modes.modes:
         raise ValueError(f"Expected a mode among {', '.join(pywt.Modes.modes)}; got {mode!r}.")
 
 
+def working_dtype(dtype: np.dtype) -> np.dtype:
+    """As in PyWavelets, integers become floats and half precision becomes single."""
+    wanted = jnp.promote_types(dtype, "float32") if jnp.issubdtype(dtype, jnp.inexact) else np.float64
+    return np.dtype(jax.dtypes.canonicalize_dtype(wanted))
+
+
 def time_last(x: jax.Array, axis: int) -> jax.Array:
-    """Move time to the last axis. As in PyWavelets, integers become floats and half precision single."""
-    dtype = jnp.promote_types(x.dtype, "float32") if jnp.issubdtype(x.dtype, jnp.inexact) else float
-    return jnp.moveaxis(x.astype(dtype), axis, -1)
+    return jnp.moveaxis(x.astype(working_dtype(x.dtype)), axis, -1)
 
 
 def samples_at(x: jax.Array, t: np.ndarray, mode: str) -> jax.Array:

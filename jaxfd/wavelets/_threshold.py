@@ -31,6 +31,6 @@ def _threshold(x: jax.Array, value: jax.Array, mode: str, substitute: ArrayLike)
         return jnp.where(x < value if mode == "greater" else x > value, substitute, x)
     small = jnp.abs(x) < value
     if mode != "hard":
-        ratio = value / jnp.abs(jnp.where(small | (value == 0), 1, x))
+        ratio = value / jnp.abs(jnp.where(small | (x == 0), 1, x))
         x = x * (1 - (ratio if mode == "soft" else ratio**2))
     return jnp.where(small, substitute, x)
