@@ -1,5 +1,6 @@
 """Cells of text as numbers and times, however they are spelled."""
 
+import contextlib
 import datetime
 import re
 import warnings
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 _BLANKS = ["", "-", "--", "---", "?", "NA", "N/A", "None", "Null", "Missing", "Err", "Error", "NaT", "\\N"]
 _FAILURES = ["#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "Overload", "Overflow", "OL", "OVF", "Bad"]
@@ -20,6 +22,7 @@ _MISSING = re.compile(
 
 _PLAIN = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:[ed][-+]?\d+)?|inf|infinity|nan)", re.I | re.A)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.' ])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d*)?", re.A)
+_NEGATIVE = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "’": "'", "\xa0": " ", "\u202f": " ", "∞": "inf"})
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -57,6 +60,8 @@ def kind_of(cell: str) -> str:
 def number(cell: str, decimal: str | None = None) -> float | None:
     """The cell's value, or None. `decimal` settles whether 1,234 and 1.234 are over a thousand."""
     cell = cell if cell.isascii() else cell.translate(_TYPOGRAPHY)
+    if cell.endswith((")", "-")) and (negative := _NEGATIVE.fullmatch(cell)):
+        cell = "-" + (negative[1] or negative[2])
     plain = _PLAIN.fullmatch(cell)
     if (grouped := _GROUPED.fullmatch(cell)) and not (plain and decimal in (None, grouped[1])):
         cell = cell.replace(grouped[1], "")
@@ -129,7 +134,8 @@ def decode(column: Any, style: Style) -> np.ndarray:
     if isinstance(column, np.ndarray):
         return column
     if pa.types.is_floating(column.type):
-        return column.to_numpy(zero_copy_only=False)
+        # to_numpy imports pandas if it is installed, which takes longer than reading most files.
+        return column.to_numpy(zero_copy_only=False) if column.null_count else np.from_dlpack(column)
     if pa.types.is_temporal(column.type):
         if pa.types.is_date(column.type):
             column = column.cast(pa.timestamp("ms"))
@@ -139,7 +145,14 @@ def decode(column: Any, style: Style) -> np.ndarray:
         return decode(column.cast(pa.float64(), safe=False), style)
     if style.kind in ("date", "clock"):
         return _seconds(column, style)
+    if style.kind == "number" and style.decimal != ",":
+        with contextlib.suppress(pa.ArrowInvalid):
+            return decode(blanks_as_nulls(column).cast(pa.float64()), style)
     return _each(column, lambda cell: {"true": 1, "false": 0}.get(cell.lower(), number(cell, style.decimal)))
+
+
+def blanks_as_nulls(column: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(column, ""), None, column)
 
 
 def _each(column: pa.Array, convert: Any) -> np.ndarray:
@@ -150,14 +163,11 @@ def _each(column: pa.Array, convert: Any) -> np.ndarray:
 
 
 def _seconds(column: pa.Array, style: Style) -> np.ndarray:
-    import pyarrow.compute as pc
-
+    column = blanks_as_nulls(column)
     for zone in (None, "UTC"):
-        try:
+        with contextlib.suppress(pa.ArrowInvalid):
             column[:1].cast(pa.timestamp("ns", zone))  # A failing cast is slow: try one cell first.
             return decode(column.cast(pa.timestamp("ns", zone)), style)
-        except pa.ArrowInvalid:
-            pass
     parts = pc.extract_regex(column, _STAMP)
 
     def part(name: str, convert: Any = number) -> np.ndarray:

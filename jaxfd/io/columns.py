@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jaxfd.io.cells import Style, decode, number, style_of
+from jaxfd.io.cells import Style, blanks_as_nulls, decode, number, style_of
 from jaxfd.recording import Recording, by_name, by_position, fold, listing, sampling
 
 MAX_COLUMNS = 20_000
@@ -35,7 +35,8 @@ _COUNTER = re.compile(
 )
 _MAYBE_COUNTER = re.compile(r"|n|no|nr|i|k|x|id|step|count|counter|samples|points?")
 _LABEL = re.compile(
-    r"(is ?)?(label|fault|faulty|failure|anomaly|class|ground ?truth)s?( ?(label|flag|id|code|type|number|state|status))?"
+    r"(is ?)?(label|fault|faulty|failure|anomaly|class|ground ?truth)s?"
+    r"( ?(label|flag|id|code|type|number|state|status))?"
 )
 _HEALTHY = {"", "healthy", "normal", "ok", "good", "false", "no", "none", "no fault", "nofault"}
 
@@ -120,7 +121,7 @@ def is_transposed(shape: tuple[int, ...], options: Options) -> bool:
         and shape[1] != len(options.channels or ())
     ):
         raise ValueError(
-            f"{shape[0]:,} rows of {shape[1]:,} columns look transposed: set transpose to say whether they are"
+            f"with {shape[1]:,} columns and fewer rows it looks transposed: set transpose to say if it is"
         )
     return bool(options.transpose)
 
@@ -146,7 +147,7 @@ def _style(column: Any, day_first: bool | None) -> Style:
         return Style("number")
     kind, types = column.type, pa.types
     if kind == pa.string():
-        cells = column.drop_null()
+        cells = blanks_as_nulls(column).drop_null()
         sample = cells[:100].to_pylist() + cells[100:][-100:].to_pylist()
         return style_of([cell.strip() for cell in sample], day_first)
     if types.is_temporal(kind) and not types.is_interval(kind):
@@ -223,12 +224,15 @@ def _roles(table: Table, options: Options) -> tuple[list[int], Convert]:
             continue
         elif motion and (_MAYBE_TIME.fullmatch(words[i]) or units[i]) and (steady or i in (0, table.index)):
             times.append(i)
-        elif _COUNTER.fullmatch(words[i]) or (
+        elif (motion and _COUNTER.fullmatch(words[i])) or (
             motion == "counts" and _MAYBE_COUNTER.fullmatch(words[i]) and (shown or (i == 0 and any(words)))
         ):
             why[i] = "counts rows"
         elif (
-            i == 0 and not table.names[i] and len(first) > 1 and present >= EVIDENCE and _is_clock(x, motion)
+            len(why) == i < len(first) - 1
+            and not table.names[i]
+            and present >= EVIDENCE
+            and _is_clock(x, motion)
         ):
             times.append(i)
         elif shown or i == table.index:
@@ -266,7 +270,7 @@ def _roles(table: Table, options: Options) -> tuple[list[int], Convert]:
     ignored = {name: why.get(i, "not selected") for i, name in enumerate(names) if i not in chosen}
     ignored |= table.ignored
     scale = (
-        (units[clock[0]] or _epoch_unit(sample[clock[0]]))
+        (units[clock[0]] or _epoch_unit(sample[clock[0]], words[clock[0]]))
         if clock and styles[clock[0]].kind == "number"
         else 1
     )
@@ -284,7 +288,7 @@ def _roles(table: Table, options: Options) -> tuple[list[int], Convert]:
 
 
 def _is_clock(x: np.ndarray, motion: str) -> bool:
-    """Whether an unnamed first column keeps to a straight line, as even rounded or jittered stamps do."""
+    """Whether an unnamed leading column keeps to a straight line, as even rounded or jittered stamps do."""
     if motion != "rises":
         return motion == "even"
     x = x[np.isfinite(x)]
@@ -293,19 +297,17 @@ def _is_clock(x: np.ndarray, motion: str) -> bool:
 
 
 def _clock(times: list[int], styles: Sequence[Style], sample: Mapping[int, np.ndarray]) -> list[int]:
-    """The columns that add up to the time: the one that changes most often, and the date beside a time of day."""
-    if not times:
-        return []
-    best = max(
-        times, key=lambda i: np.count_nonzero(np.diff(sample[i]) > 0) + (styles[i].kind == "clock") / 2
-    )
+    """The columns that add up to the time: the one that changes most, and the date beside a time of day."""
     dates = [i for i in times if styles[i].kind == "date" and not np.any(sample[i] % 86400 > 0)]
-    return [best, *dates[:1]] if styles[best].kind == "clock" else [best]
+    best = sorted(times, key=lambda i: (i in dates, -np.count_nonzero(np.diff(sample[i]) > 0)))[:1]
+    return best + dates[:1] if best and styles[best[0]].kind == "clock" else best
 
 
-def _epoch_unit(time: np.ndarray) -> float:
-    """Seconds, unless the stamps only make sense as milli-, micro- or nanoseconds since 1970."""
+def _epoch_unit(time: np.ndarray, name: str) -> float:
+    """Seconds, unless the stamps are a spreadsheet's days, or milli-, micro- or nanoseconds since 1970."""
     start = np.fmax.reduce(time, initial=0)
+    if "date" in name and 2e4 < start < 1e5:
+        return 86400.0
     return next((unit for unit in (1e-3, 1e-6, 1e-9) if 5e8 < start * unit < 5e9), 1.0)
 
 

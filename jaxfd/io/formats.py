@@ -290,13 +290,16 @@ def _table(signals: list[Signal], options: Options) -> Table:
     }
     sensors = [signal for signal in base if signal.values.ndim == 2 or not is_annotation(signal.name)]
     check_width(sum(signal.values[0].size for signal in base if signal.values.ndim == 2))
-    names, columns = ([], []) if base[0].time is None else (["time (s)"], [np.asarray(base[0].time, float)])
+    names: list[str] = []
+    columns: list[Any] = []
     for signal in base:
         x = signal.values
         alone = len(sensors) == 1 and signal is sensors[0] and x.ndim == 2
         vectors = [x] if x.ndim == 1 else list(x.T)
         names += ["" if alone else signal.name + f"[{i + 1}]" * (x.ndim - 1) for i in range(len(vectors))]
         columns += map(_column, vectors)
+    if base[0].time is not None:
+        names, columns = [*names, "time (s)"], [*columns, np.asarray(base[0].time, float)]
     return Table(names, columns, ignored=ignored)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,8 +16,8 @@ _SAMPLE = 24  # Lines that stand for the table.
 _DELIMITERS = "\t;,| "  # A space stands for any run of white space. The earlier one wins a tie.
 _VALUES = ("number", "date", "clock")
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|[-1%°]|[nuµμmkM]?(?:[sVAWNmgKTJ]|Hz|Pa|bar|N[·.* ]?m|VA|[vV][aA][rR]|Wb|Wh|Ohm|Ω)|°?[CF]|\w+/\S+"
-    r"|(?i:sec(?:ond)?s?|min|h|volts?|amp(?:ere)?s?|watts?|rpm|rad|deg ?\w?|p\.?u\.?|bool|sequence|units?|ts|rn)"
+    r"[(\[].*[)\]]|[-1%°h]|°?[CF]|\w+/\S+|[nuµμmkM]?(?:[sVAWNmgKTJ]|Hz|Pa|bar|N[·.* ]?m|VAR?|var|Wb|Wh|Ohm|Ω)"
+    r"|(?i:sec(?:ond)?s?|min|volts?|amp(?:ere)?s?|watts?|rpm|rad|deg ?\w?|p\.?u\.?|sequence|units?|ts|rn)"
 )
 
 Line = tuple[int, str]
@@ -67,7 +68,7 @@ def _is_row(line: str) -> bool:
 def split(line: str, delimiter: str) -> list[str]:
     if delimiter == " ":
         return (
-            [cell.strip('"') for cell in re.findall(r'"[^"]*"|[^ \t]+', line)]
+            [cell.strip('"') for cell in re.findall(r'"[^"]*"(?!\S)|\S+', line)]
             if '"' in line
             else line.split()
         )
@@ -88,7 +89,7 @@ def find_layout(text: str, options: Options) -> Layout:
     tail = [line for _, line in head[-_SAMPLE:]]
     delimiter = max(
         (d for d in _DELIMITERS if d == "\t" or any(d in line.replace("\t", " ") for line in tail)),
-        key=lambda d: _coverage(tail, d),
+        key=lambda d: _coverage(tail, d) * (0.9 if d == " " else 1),  # Titles have spaces too.
     )
     if not _coverage(tail, delimiter) or _one_column_of_commas(head, delimiter, options.decimal):
         delimiter = "\t"
@@ -103,10 +104,10 @@ def find_layout(text: str, options: Options) -> Layout:
     if not valued:
         raise ValueError("no column of numbers found")
     start, header = _find_start(head, rows, delimiter, columns, valued)
-    names, units = _header(header, columns, valued)
+    names, units = _header(header)
     table = [row for row in rows[start:] if len(row) >= width]
-    if not names and start:
-        _refuse_split_numbers(head[start - 1], rows[start - 1], delimiter, columns)
+    if not names and start and delimiter == ",":
+        _refuse_split_numbers(head[start - 1], rows[start - 1], columns)
     table = table[:_SAMPLE] + table[_SAMPLE:][-_SAMPLE:]
     styles = {i: style_of([row[i] for row in table], options.day_first) for i in valued}
     styles = _settle_decimals(
@@ -120,7 +121,7 @@ def find_layout(text: str, options: Options) -> Layout:
         dict(enumerate(units)),
         styles,
         _stated_clock(rows[:start]),
-        frozenset(line.strip() for _, line in head[:start]),
+        frozenset(line.strip() for _, line in head[:start] if any(map(str.isalpha, line))),
         len(head) - start,
     )
 
@@ -162,44 +163,51 @@ def _holds_values(cells: Sequence[str]) -> bool:
     return values >= max(1, kinds.count("text"))
 
 
+def _classify(line: str, row: list[str], delimiter: str, columns: list[list[str]], valued: list[int]) -> str:
+    """row, partial (a row with cells missing, or text in or beside it), names (or units), dashes or other."""
+    cells = [row[i] for i in valued if i < len(row)]
+    kinds = [kind_of(cell) for cell in cells]
+    values = [cell for cell, kind in zip(cells, kinds, strict=True) if kind in _VALUES]
+    begins_with_text = kind_of(row[0]) == "text"
+    if set(cells) - {""} == {"-"}:
+        return "dashes"
+    if "text" not in kinds and len(cells) == len(valued) and any(cells):
+        if begins_with_text and any(row[len(columns) :]):
+            return "other"
+        settings = begins_with_text and not any(columns[0][: max(3, len(columns[0]) // 2)])
+        return "partial" if settings else "row"
+    numbered = all(map(str.isdigit, values)) and "text" in kinds and _has_fractions(columns, valued, row)
+    if not values or numbered or (set(values) == {"1"} and _is_units(cells)):
+        return "names" if _name_cells(line, delimiter, columns, valued) else "other"
+    return "partial" if len(cells) == len(valued) or not begins_with_text else "other"
+
+
+def _has_fractions(columns: list[list[str]], valued: list[int], row: list[str]) -> bool:
+    """Whether each whole number in the row stands over a column of fractions, and so is a channel's name."""
+    return all(re.search("[.,]", columns[i][0]) for i in valued if i < len(row) and row[i].isdigit())
+
+
 def _find_start(
     head: Sequence[Line], rows: list[list[str]], delimiter: str, columns: list[list[str]], valued: list[int]
 ) -> tuple[int, list[list[str]]]:
     """The index of the first row, and the cells of the lines right above it that give names or units."""
-    width = len(columns)
-    blank = [i for i, cells in enumerate(columns) if not any(cells[: max(3, len(cells) // 2)])]
-    whole = all(
-        re.fullmatch(r"[-+]?\d*", cell) for i in valued for cell in columns[i][: len(columns[i]) // 2 + 1]
-    )
-
-    def classify(index: int) -> str:
-        """row, names, partial (a row with text in it or beside it) or other."""
-        row = rows[index]
-        cells = [row[i] for i in valued if i < len(row)]
-        kinds = [kind_of(cell) for cell in cells]
-        values = [cell for cell, kind in zip(cells, kinds, strict=True) if kind in _VALUES]
-        if "text" not in kinds and len(cells) == len(valued) and any(cells):
-            if not whole and index == 0 and len(row) > 2 and _is_numbering(row):
-                return "names"
-            if any(row[width:]) and kind_of(row[0]) == "text":
-                return "other"
-            return (
-                "partial"
-                if any(row[i] for i in blank if i < len(row)) and kind_of(row[0]) == "text"
-                else "row"
-            )
-        if values and (whole or not all(map(str.isdigit, values))) and not _is_units(cells):
-            return "partial" if len(cells) == len(valued) else "other"
-        names = _name_cells(head[index][1], delimiter, columns, valued)
-        return "names" if names else "other"
-
+    if (
+        len(rows) > 1
+        and len(rows[0]) > 2
+        and _is_numbering(rows[0])
+        and _has_fractions(columns, valued, rows[0])
+    ):
+        return 1, []
     # Lines of names cut the text into sections. The table is the first with more rows than settings would have.
-    enough = 1 if width == 1 else 3 if 0 in valued else 32
+    enough = 1 if len(columns) == 1 else 3 if 0 in valued else 32
     sections: list[list[int]] = [[]]
     classes, seen = [], set()
-    for index, (_, line) in enumerate(head):
-        classes.append(classify(index))
-        if classes[-1] == "names" and line not in seen and (not sections[-1] or len(set(rows[index])) > 1):
+    for index, ((_, line), row) in enumerate(zip(head, rows, strict=True)):
+        classes.append(_classify(line, row, delimiter, columns, valued))
+        if classes[-1] == "dashes":  # Right under the names they are units, and elsewhere missing values.
+            classes[-1] = "names" if classes[-2:-1] == ["names"] else "row"
+        aside = line in seen or (sections[-1] and (len(set(row)) == 1 < len(row) or line.startswith("#")))
+        if classes[-1] == "names" and not aside:
             sections.append([])
         elif classes[-1] == "row":
             sections[-1].append(index)
@@ -209,26 +217,25 @@ def _find_start(
     section = max(reversed(sections), key=len)
     if not section and "partial" not in classes:
         raise ValueError("no rows of numbers found")
-    start = section[0] if section else classes.index("partial")
-    above = start
+    start = above = section[0] if section else classes.index("partial")
     while above and classes[above - 1] in ("partial", "other"):
         above -= 1
     # Under a header every line with a number is a row; with none, only those that adjoin the table.
-    headed = above > 0 and classes[above - 1] == "names" and start - above < 8
+    headed = above > 0 and classes[above - 1] == "names" and classes[above:start].count("other") < 4
     for index in range(start - 1, above - 1, -1):
         if classes[index] == "partial":
             start = index
         elif not headed:
             break
+    if 0 in valued and "row" in classes[:start]:
+        warnings.warn(
+            f"the numbers above line {head[start][0] + 1} are taken for settings, not rows", stacklevel=2
+        )
     top = above if headed else start
     while top and classes[top - 1] == "names" and start - top < 8:
         top -= 1
-    header = [
-        _name_cells(head[i][1], delimiter, columns, valued) if classes[i] == "names" else rows[i]
-        for i in range(top, start)
-        if classes[i] == "names" or (_is_units(rows[i]) and len(rows[i]) > valued[-1])
-    ]
-    return start, header
+    names = [head[i][1] for i in range(top, start) if classes[i] == "names"]
+    return start, [_name_cells(line, delimiter, columns, valued) for line in names]
 
 
 def _is_numbering(row: Sequence[str]) -> bool:
@@ -238,7 +245,7 @@ def _is_numbering(row: Sequence[str]) -> bool:
 
 
 def _is_units(cells: Sequence[str]) -> bool:
-    filled = [cell for cell in cells if cell and (cell == "1" or kind_of(cell) != "number")]
+    filled = [cell for cell in cells if cell]
     return any(cell != "1" for cell in filled) and sum(bool(_UNIT.fullmatch(c)) for c in filled) > 0.6 * len(
         filled
     )
@@ -273,27 +280,22 @@ def _name_cells(line: str, delimiter: str, columns: list[list[str]], valued: lis
     return []
 
 
-def _header(
-    header: list[list[str]], columns: list[list[str]], valued: list[int]
-) -> tuple[list[str], list[str]]:
+def _header(header: list[list[str]]) -> tuple[list[str], list[str]]:
     """The names and the units. The names are above the units or else nearest to the table."""
     for names, units in reversed(list(pairwise(header))):
-        if _is_units(units):
+        if _is_units([cell for cell in units if kind_of(cell) != "number"]):
             return names, units
-    if not header or _is_numbering(header[-1]):
-        return [], []
-    return header[-1], []
+    return header[-1] if header else [], []
 
 
-def _refuse_split_numbers(line: Line, cells: list[str], delimiter: str, columns: list[list[str]]) -> None:
+def _refuse_split_numbers(line: Line, cells: list[str], columns: list[list[str]]) -> None:
     """Refuse a header that is too short for its rows, where taking it for a title would misread them."""
-    split_numbers = not any("." in cell for column in columns for cell in column)
-    if delimiter == "," and split_numbers and 1 < len(cells) < len(columns) and all(cells):
-        if all(kind_of(cell) == "text" for cell in cells):
-            raise ValueError(
-                f"line {line[0] + 1} names {len(cells)} columns, but the rows have {len(columns)} cells: "
-                "if commas are both separators and decimal marks, save the file with semicolons"
-            )
+    whole = not any("." in cell for column in columns for cell in column)
+    if whole and 1 < len(cells) < len(columns) and all(kind_of(cell) == "text" for cell in cells):
+        raise ValueError(
+            f"line {line[0] + 1} names {len(cells)} columns, but the rows have {len(columns)} cells: "
+            "if commas are both separators and decimal marks, save the file with semicolons"
+        )
 
 
 def _settle_decimals(

@@ -49,14 +49,23 @@ def read(
     A cell that is not a number becomes NaN, and the first unusual one is named in a warning.
     """
     roles = {"time": time, "label": label, "healthy": healthy, "group": group, "transpose": transpose}
-    pieces = list(
-        read_pieces(path, channels, encoding=encoding, decimal=decimal, day_first=day_first, **roles)
-    )
-    run = replace(pieces[-1], previous=None)
-    if len(pieces) > 1:
-        for name in ("values", "time", "labels"):
-            if getattr(run, name) is not None:
-                setattr(run, name, np.concatenate([getattr(piece, name) for piece in pieces]))
+    pieces = read_pieces(path, channels, encoding=encoding, decimal=decimal, day_first=day_first, **roles)
+    run = next(pieces)
+    arrays = {name: x for name in ("values", "time", "labels") if (x := getattr(run, name)) is not None}
+    rows = first = len(run)
+    # Memory that is never written costs nothing, so a generous guess saves growing, and holding every piece.
+    guess = 0 if path == "-" else os.path.getsize(path) // (4 * run.values.shape[1] + 4)
+    for run in pieces:
+        for name, held in arrays.items():
+            if rows + len(run) > len(held):
+                arrays[name] = np.empty((max(guess, 2 * (rows + len(run))), *held.shape[1:]), held.dtype)
+                arrays[name][:rows] = held[:rows]
+            arrays[name][rows : rows + len(run)] = getattr(run, name)
+        rows += len(run)
+    if rows > first:
+        for held in arrays.values():
+            held.resize((rows, *held.shape[1:]), refcheck=False)
+    run = replace(run, previous=None, **arrays)
     if run.rate is None and run.time is not None:
         run.rate, run.max_step = sampling(run.time)
     return run
@@ -70,9 +79,14 @@ def read_pieces(
     Delimited text and Parquet take bounded memory, and rows on standard input are yielded as they arrive.
     A piece's `gaps()` holds 0 if there is a gap between it and the piece before.
     """
+    from jaxfd.io import formats
     from jaxfd.io.columns import Options, recordings
 
     settings = Options([channels] if isinstance(channels, str) else channels, **options)
+    if channels is not None and not len(channels):
+        raise ValueError("no channels are asked for: name some, or leave `channels` out to take them all")
+    if settings.group is not None and formats.opener(Path(path)) is None:
+        raise ValueError(f"a text file has no groups to take {settings.group!r} from")
     if settings.decimal not in (None, ".", ","):
         raise ValueError(f"decimal is '.' or ',', got {settings.decimal!r}")
     try:

@@ -1,12 +1,13 @@
 """Delimited text, in blocks of whole lines. pyarrow parses each; one that it rejects is read line by line."""
 
 import codecs
+import contextlib
 import re
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from jaxfd.io.columns import EVIDENCE, Convert, Options, Table, is_transposed, s
 from jaxfd.io.layout import MAX_PREAMBLE, Layout, find_layout, lines, split
 from jaxfd.recording import Recording, fold
 
-BLOCK = 2**21  # bytes
+BLOCK = 2**20  # bytes
 MAX_LINE = 2**24  # bytes
 
 T = TypeVar("T")
@@ -62,7 +63,11 @@ def open_text(chunks: Iterable[bytes], source: str, options: Options, live: bool
             yield piece
 
     columns = [first.columns[i] for i in range(len(layout.names))]
-    if not (live or any(layout.names)) and is_transposed((len(columns[0]), layout.width), options):
+    if options.transpose and any(layout.names):
+        raise ValueError("the table has names above its columns, so it cannot be transposed")
+    # One block of a long file shows too few of its rows to judge by.
+    rows = len(columns[0]) if len(head) < BLOCK // 2 and not live else max(len(columns[0]), 2000)
+    if not any(layout.names) and is_transposed((rows, layout.width), options):
         numbers = list(layout.styles)
         pieces = [stack([columns[i] for i in numbers])]
         pieces += [p.values for p in rest(numbers, lambda part: Recording(stack([part[i] for i in numbers])))]
@@ -77,10 +82,9 @@ def _find(blocks: Iterator[bytes], options: Options, live: bool) -> tuple[bytes,
         head = (head + block).removeprefix(codecs.BOM_UTF8)
         if len(head) > MAX_LINE or head.count(b"\n", 0, 2**18) > MAX_PREAMBLE:
             break
+        text = _text(head)
         try:
-            layout = find_layout(_text(head), options)
-        except UnicodeError:
-            raise
+            layout = find_layout(text, options)
         except ValueError:
             continue
         asked = {fold(name) for name in options.channels or ()}
@@ -129,15 +133,18 @@ def _map_ahead(work: Callable[[bytes], T], blocks: Iterator[bytes]) -> Iterator[
 
 def _parse(block: bytes, layout: Layout, wanted: list[int]) -> _Parsed:
     count = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) or block.count(b"\r")
-    try:
-        parsed = _Parsed(_parse_regular(block, layout, wanted, count))
-    except pa.ArrowInvalid:
-        parsed = _parse_lines(block.decode(errors="replace"), layout, wanted)
-    parsed.lines = count
-    return parsed
+    for missing in (
+        [""],
+        MISSING,
+    ):  # Looking for every spelling of a missing value costs a tenth of the time.
+        with contextlib.suppress(pa.ArrowInvalid):
+            return _Parsed(_parse_regular(block, layout, wanted, count, missing), count)
+    return replace(_parse_lines(block.decode(errors="replace"), layout, wanted), lines=count)
 
 
-def _parse_regular(block: bytes, layout: Layout, wanted: list[int], count: int) -> dict[int, Any]:
+def _parse_regular(
+    block: bytes, layout: Layout, wanted: list[int], count: int, missing: list[str]
+) -> dict[int, Any]:
     """Parse at full speed. Raises ArrowInvalid for anything that needs a closer look."""
     styles = {i: layout.styles[i] for i in wanted if i in layout.styles}
     numbers = {i: style.decimal or "." for i, style in styles.items() if style.kind == "number"}
@@ -154,7 +161,7 @@ def _parse_regular(block: bytes, layout: Layout, wanted: list[int], count: int) 
             column_types={str(i): pa.float64() if i in numbers else pa.string() for i in wanted},
             include_columns=[str(i) for i in wanted],
             include_missing_columns=True,
-            null_values=MISSING,
+            null_values=missing,
             decimal_point="," if marks == {","} else ".",
         ),
     )
