@@ -1,29 +1,314 @@
-"""Gaussian kernel density estimates (Deep PCA paper, eqs 35–37)."""
+"""Gaussian kernel density estimates, and the control limits they give (Deep PCA paper, eqs 35–37).
+
+Every sum runs over the values themselves. A grid would lose heavy tails, and a single outlier would stretch it.
+Samples lie along `axis`. Their other axes are a batch, against which the remaining arguments broadcast.
+NaN and infinity count as missing, and a sample with nothing else gives NaN.
+"""
 
 import functools
+import math
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jax.scipy.special import ndtr
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
+
+from jaxfd.device import by_platform
+
+MAX_VALUES = 2**30
+MAX_TERMS = 2**38
+MIN_TAIL = 1e-12
+
+_NORMAL_IQR = 1.3489795003921634
+_REACH = 10.0  # Bandwidths between a quantile of the estimate and that of the sample, at most.
+_GRID = np.linspace(-16, 16, 2049, dtype="float32")
+
+Kernel = Callable[[jax.Array], jax.Array]
 
 
-@functools.partial(jax.jit, static_argnames="axis")
+def silverman(sample: ArrayLike, *, axis: int = -1) -> jax.Array:
+    """The default bandwidth: Silverman's rule, min(σ, IQR / 1.349) · (3n / 4)^(-1/5).
+
+    Where the quartiles tie, the step from them to the nearest other value stands in for the IQR.
+    A constant sample gets the resolution of its floating-point type.
+    """
+    return _silverman(_array(sample), axis)
+
+
+def density(
+    sample: ArrayLike, x: ArrayLike, bandwidth: ArrayLike | None = None, *, axis: int = -1
+) -> jax.Array:
+    """The estimate's density at x (eq 35)."""
+    return _evaluate(_array(sample), _array(x), _checked_bandwidth(bandwidth), axis, cumulative=False)
+
+
+def cdf(sample: ArrayLike, x: ArrayLike, bandwidth: ArrayLike | None = None, *, axis: int = -1) -> jax.Array:
+    """The estimate's probability of a value below x."""
+    return _evaluate(_array(sample), _array(x), _checked_bandwidth(bandwidth), axis, cumulative=True)
+
+
 def quantile(
     sample: ArrayLike, q: ArrayLike, bandwidth: ArrayLike | None = None, *, axis: int = -1
 ) -> jax.Array:
-    """Where the estimate's CDF reaches the scalar q, for each sample along `axis`. NaN and infinity are left out."""
-    x = jnp.moveaxis(jnp.asarray(sample, jnp.result_type(sample, float)), axis, -1)
-    x = jnp.where(jnp.isfinite(x), x, jnp.nan)
-    n = jnp.isfinite(x).sum(-1)
-    low, high, centre = jnp.nanquantile(x, jnp.array([0.25, 0.75, q]), axis=-1, method="lower")
-    if bandwidth is None:
-        spread = jnp.fmin(jnp.nanstd(x, -1, ddof=1), jnp.where(high > low, (high - low) / 1.349, jnp.inf))
-        bandwidth = jnp.maximum(spread * (0.75 * n) ** -0.2, 1e-7 * jnp.abs(low) + 1e-18)
-    z = (x - centre[..., None]) / jnp.asarray(bandwidth)[..., None]
+    """The least x at which `cdf` reaches q, to rounding: the control limit of eqs 36–37."""
+    level: Any = q
+    if not isinstance(q, jax.core.Tracer):
+        # In float64 on the host, 1 - q keeps its digits. The nudge outweighs the rounding of q itself.
+        level = np.asarray(q, float) * (1 - 1e-15)
+        if not (np.minimum(level, 1 - level) > 0.99 * MIN_TAIL).all():
+            raise ValueError(
+                f"q must be a probability from {MIN_TAIL:g} to 1 - {MIN_TAIL:g}, such as 0.98; got {q}."
+            )
+    return _quantile(_array(sample), level, 1 - level, _checked_bandwidth(bandwidth), axis)
 
-    def halve(i: int, t: jax.Array) -> jax.Array:
-        return t + jnp.where(jnp.nanmean(ndtr(t[..., None] - z), -1) < q, 4.0, -4.0) * 0.5**i
 
-    return centre + bandwidth * lax.fori_loop(0, 24, halve, jnp.zeros_like(centre))
+def _array(x: Any) -> Any:
+    """`jit` takes NumPy arrays faster than `jnp.asarray` does, but would trace a list number by number."""
+    return x if isinstance(x, float | np.ndarray | jax.Array) else jnp.asarray(x)
+
+
+def _checked_bandwidth(bandwidth: Any) -> Any:
+    if bandwidth is None or isinstance(bandwidth, jax.core.Tracer):
+        return bandwidth
+    h = np.asarray(bandwidth)
+    if h.dtype.kind not in "fiu" or not ((h > 0) & (h < np.inf)).all():
+        raise ValueError(
+            f"bandwidth must be a positive number, or None for Silverman's rule; got {bandwidth}."
+        )
+    return h
+
+
+def _checked_samples(sample: jax.Array, axis: int) -> jax.Array:
+    """The samples as floats along the last axis."""
+    if not -sample.ndim <= axis < sample.ndim or not 0 < sample.shape[axis] <= MAX_VALUES:
+        raise ValueError(f"Expected 1 to {MAX_VALUES:,} values along axis {axis}, got shape {sample.shape}.")
+    dtype = jnp.result_type(sample, "float32")
+    if not jnp.issubdtype(dtype, jnp.floating):
+        raise ValueError(f"Expected a real sample, got {dtype}. Pass its magnitude or its real part.")
+    return jnp.moveaxis(sample.astype(dtype), axis, -1)
+
+
+def _each(function: Callable[..., jax.Array], samples: jax.Array, *scalars: jax.Array) -> jax.Array:
+    """`function(values, *scalars)` over the broadcast batch, a bounded part of it at a time."""
+    *batch, n = samples.shape
+    shape = np.broadcast_shapes(batch, *(x.shape for x in scalars))
+    if math.prod(shape) * n > MAX_TERMS:
+        raise ValueError(
+            f"One call may sum {MAX_TERMS:.1e} kernels, got {math.prod(shape):,} results of {n:,} each. "
+            "Ask for fewer points, or thin the sample."
+        )
+    scalars = tuple(x.astype(samples.dtype) for x in scalars)
+    if not shape:
+        return function(samples, *scalars)
+
+    def one(arguments: list[jax.Array]) -> jax.Array:
+        row, *others = arguments
+        return function(samples.reshape(-1, n)[row] if batch else samples, *others)
+
+    rows = jnp.arange(math.prod(batch)).reshape(batch)
+    flat = [jnp.broadcast_to(x, shape).ravel() for x in (rows, *scalars)]
+    at_once = _block() // n
+    return lax.map(jax.checkpoint(one), flat, batch_size=at_once if at_once >= 32 else None).reshape(shape)
+
+
+def _block() -> int:
+    """How many kernels to evaluate at once."""
+    return by_platform(cpu=2**15, accelerator=2**26)
+
+
+@functools.partial(jax.jit, static_argnames="axis")
+def _silverman(sample: jax.Array, axis: int) -> jax.Array:
+    def one(values: jax.Array) -> jax.Array:
+        return _rule_of_thumb(values, *_order_statistics(values, _quartile_ranks(_count(values))))
+
+    return _each(one, _checked_samples(sample, axis))
+
+
+@functools.partial(jax.jit, static_argnames=("axis", "cumulative"))
+def _evaluate(sample: jax.Array, x: jax.Array, bandwidth: Any, axis: int, cumulative: bool) -> jax.Array:
+    def one(values: jax.Array, x: jax.Array, h: jax.Array, n: jax.Array) -> jax.Array:
+        (total,) = _sums([_normal_cdf if cumulative else _normal_pdf], values, x, h)
+        return jnp.where(h > 0, total / n / (1 if cumulative else h), jnp.nan)
+
+    samples = _checked_samples(sample, axis)
+    return _each(
+        one, samples, x, _silverman(sample, axis) if bandwidth is None else bandwidth, _count(samples)
+    )
+
+
+@functools.partial(jax.jit, static_argnames="axis")
+def _quantile(sample: jax.Array, below: jax.Array, above: jax.Array, bandwidth: Any, axis: int) -> jax.Array:
+    def one(values: jax.Array, below: jax.Array, above: jax.Array, h: Any = None) -> jax.Array:
+        n = _count(values)
+        # Solve in the nearer tail, where a small sum keeps its digits. The upper one is the lower, mirrored.
+        upper = above < below
+        side = jnp.where(upper, -1, 1).astype(values.dtype)
+        mass = n * jnp.where(upper, above, below) * (1 - side * 4 * jnp.finfo(values.dtype).eps)
+        rank = jnp.where(upper, n - 1 - mass.astype("int32"), mass.astype("int32"))[None]
+        if h is None:
+            centre, low, high = _order_statistics(values, jnp.concatenate([rank, _quartile_ranks(n)]))
+            h = _rule_of_thumb(values, low, high)
+        else:
+            (centre,) = _order_statistics(values, rank)
+        centre = lax.stop_gradient(centre)
+        limit = centre + side * _offset(side * (values - centre), mass, h)
+        return jnp.where((mass > 0) & (h > 0), limit, jnp.nan)
+
+    return _each(
+        one, _checked_samples(sample, axis), below, above, *([] if bandwidth is None else [bandwidth])
+    )
+
+
+def _count(values: jax.Array) -> jax.Array:
+    return jnp.where(jnp.abs(values) < jnp.inf, 1, 0).sum(axis=-1, dtype="int32")
+
+
+def _normal_pdf(z: jax.Array) -> jax.Array:
+    return jnp.exp(-jnp.square(z * -math.sqrt(0.5))) / math.sqrt(2 * math.pi)
+
+
+def _normal_cdf(z: jax.Array) -> jax.Array:
+    return lax.erfc(z * -math.sqrt(0.5)) / 2
+
+
+_CDF_AND_PDF: list[Kernel] = [_normal_cdf, _normal_pdf]
+
+
+def _sums(
+    kernels: list[Kernel], values: jax.Array, x: jax.Array, h: jax.Array, reach: float = 40.0
+) -> list[jax.Array]:
+    """Σ K((x - value) / h) over the finite values, for each kernel K. Blocks bound the memory.
+
+    Arguments are clipped to ±reach, where nothing overflows, in the result or in its gradient.
+    """
+    block = _block()
+    whole = len(values) // block * block
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def of(values: jax.Array) -> jax.Array:
+        finite = jnp.isfinite(values)
+        z = jnp.clip(jnp.where(finite, x - values, 0), -reach * h, reach * h) * (1 / h)
+        return jnp.stack([jnp.where(finite, kernel(z), 0).sum() for kernel in kernels])
+
+    blocks = lax.map(of, values[:whole].reshape(-1, block)).sum(axis=0) if whole else 0
+    return list(blocks + of(values[whole:]))
+
+
+@jax.custom_jvp
+def _offset(values: jax.Array, mass: jax.Array, h: jax.Array) -> jax.Array:
+    """The x near 0 at which the kernels' CDFs sum to `mass`."""
+    t = jnp.zeros_like(values[0] + mass + h)
+    if by_platform(cpu=len(values) > 2 * len(_GRID), accelerator=False):
+        # A histogram starts the search so close that one pass over the values usually ends it.
+        z = jnp.where(jnp.isfinite(values), jnp.clip(values / h, _GRID[0], _GRID[-1]), _GRID[-1])
+        counts = _histogram(((z - _GRID[0]) / (_GRID[1] - _GRID[0]) + 0.5).astype("int32"), len(_GRID))
+        t = _newton(lambda t: [(counts * kernel(t - _GRID)).sum() for kernel in _CDF_AND_PDF], mass, t)
+    return h * _newton(lambda t: _sums(_CDF_AND_PDF, values, t * h, h), mass, t)
+
+
+def _newton(value_and_slope: Callable[[jax.Array], Any], target: jax.Array, t: jax.Array) -> jax.Array:
+    """Where a rising, positive function meets `target`: Newton's method on its logarithm, kept in a bracket."""
+    eps = jnp.finfo(t.dtype).eps
+
+    def improve(state: Any) -> Any:
+        steps, _, t, low, high = state
+        value, slope = value_and_slope(t)
+        excess = jnp.log1p((value - target) / target)
+        low, high = jnp.where(excess < 0, t, low), jnp.where(excess < 0, high, t)
+        newton = t - excess * value / slope
+        inside = (low <= newton) & (newton <= high)
+        # The error after a Newton step is about the square of that step.
+        close = inside & (jnp.abs(newton - t) < 4 * math.sqrt(eps))
+        going = ~close & (jnp.abs(excess) > eps) & (high - low > _REACH * eps)
+        return steps + 1, going, jnp.where(inside, newton, jnp.where(going, (low + high) / 2, t)), low, high
+
+    start = (0, jnp.ones_like(t, bool), t, jnp.full_like(t, -_REACH), jnp.full_like(t, _REACH))
+    return lax.while_loop(lambda state: state[1] & (state[0] < 100), improve, start)[2]
+
+
+@_offset.defjvp
+def _offset_jvp(primals: Any, tangents: Any) -> Any:
+    """By the implicit function theorem."""
+    values, _, h = primals
+    x = _offset(*primals)
+
+    def excess(values: jax.Array, mass: jax.Array, h: jax.Array) -> jax.Array:
+        return _sums([_normal_cdf], values, x, h)[0] - mass
+
+    (slope,) = _sums([_normal_pdf], values, x, h)
+    return x, jax.jvp(excess, primals, tangents)[1] * (-h / slope)
+
+
+def _quartile_ranks(n: jax.Array) -> jax.Array:
+    return jnp.stack([(n - 1) // 4, n - 1 - (n - 1) // 4])
+
+
+def _rule_of_thumb(values: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:
+    n, info = _count(values).astype(values.dtype), jnp.finfo(values.dtype)
+
+    def step() -> jax.Array:
+        return jnp.where(jnp.isfinite(values) & (values != low), jnp.abs(values - low), jnp.inf).min()
+
+    spread = lax.cond(high > low, lambda: high - low, step)
+    constant = spread == jnp.inf
+    # In units of the spread, and clipped far beyond where σ could still be the smaller, no square overflows.
+    unit = lax.stop_gradient(jnp.where(constant, 1, spread))
+    total, squares = _sums([jnp.positive, jnp.square], values, low, unit, reach=1e9)
+    variance = (squares - total**2 / n) / jnp.maximum(n - 1, 1)
+    deviation = jnp.minimum(unit * jnp.sqrt(jnp.where(constant, 1, variance)), spread / _NORMAL_IQR)
+    resolution = jnp.maximum(info.eps * jnp.abs(lax.stop_gradient(low)), math.sqrt(info.tiny))
+    return jnp.where(n == 0, jnp.nan, jnp.where(constant, resolution, deviation * (0.75 * n) ** -0.2))
+
+
+@jax.custom_jvp
+def _order_statistics(values: jax.Array, ranks: jax.Array) -> jax.Array:
+    """The finite values that sorting would put at `ranks`."""
+    values = jnp.where(jnp.isfinite(values), values, jnp.inf)
+    if by_platform(cpu=len(values) > 1024, accelerator=False):
+        return _radix_select(values, ranks)
+    return jnp.sort(values)[ranks]
+
+
+@_order_statistics.defjvp
+def _order_statistics_jvp(primals: Any, tangents: Any) -> Any:
+    found = _order_statistics(*primals)
+    tied = primals[0] == found[:, None]
+    return found, jnp.where(tied, tangents[0], 0).sum(axis=1) / tied.sum(axis=1, dtype=found.dtype)
+
+
+def _radix_select(values: jax.Array, ranks: jax.Array) -> jax.Array:
+    """Find each value's bits a digit at a time, from histograms. XLA's CPU sort is far slower."""
+    width, bits = 8 * values.itemsize, 11 if len(values) > 2**14 else 8
+    sign = np.array(1 << (width - 1), f"uint{width}")
+    raw = values.view(sign.dtype)
+    keys = jnp.where(raw < sign, raw | sign, ~raw)  # Unsigned integers in the order of the floats.
+
+    def next_digit(state: Any, unknown: jax.Array) -> Any:
+        found, ranks = state
+        shift = jnp.maximum(unknown, bits) - bits
+        # One histogram for the keys that begin like each wanted value, and a last one for the rest.
+        rows = jnp.int32(len(ranks))
+        for row in reversed(range(len(ranks))):
+            rows = jnp.where((keys ^ found[row]) >> unknown == 0, row, rows)
+        digits = ((keys >> shift) & (2**bits - 1)).astype("int32")
+        counts = _histogram((rows << bits) | digits, (len(ranks) + 1) << bits).reshape(-1, 2**bits)
+        counts = counts[jnp.argmax(found[:, None] == found, axis=1)]
+        passed = counts.cumsum(axis=1) <= ranks[:, None]
+        found |= passed.sum(axis=1, dtype=found.dtype) << shift
+        return (found, ranks - jnp.where(passed, counts, 0).sum(axis=1, dtype=ranks.dtype)), None
+
+    start = (jnp.zeros_like(keys, shape=len(ranks)), ranks)
+    (found, _), _ = lax.scan(next_digit, start, np.arange(width, 0, -bits).astype(sign.dtype))
+    return jnp.where(found < sign, ~found, found ^ sign).view(values.dtype)
+
+
+def _histogram(bins: jax.Array, size: int) -> jax.Array:
+    # Neighbours count into separate copies. In one, each increment of a crowded bin would wait for the last.
+    slots = 4 * bins + (jnp.arange(len(bins), dtype="int32") & 3)
+    counts = (
+        jnp.zeros(4 * size, "int32").at[slots].add(1, mode="promise_in_bounds", wrap_negative_indices=False)
+    )
+    return counts[0::4] + counts[1::4] + counts[2::4] + counts[3::4]

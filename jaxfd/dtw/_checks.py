@@ -11,6 +11,7 @@ import numpy as np
 from jaxfd.dtw._grid import COSTS, Cost, Grid
 
 MAX_VALUES = 2**26
+MAX_PAIRS = 2**30
 MAX_CELLS = 2**42
 MAX_TABLE_BYTES = 2**30
 
@@ -46,7 +47,10 @@ def check_series(
     if max(n, m) * channels > MAX_VALUES:
         raise ValueError(f"A series may hold {MAX_VALUES:,} values, got {shapes}. Downsample or cut it.")
     grid = Grid(n, m, None if radius is None or radius >= min(n, m) - 1 else int(radius), cost)
-    cells = math.prod(a.shape[:-2] + b.shape[:-2]) * channels * min(n * m, grid.diagonals * grid.width)
+    pairs = math.prod(a.shape[:-2] + b.shape[:-2])
+    if pairs > MAX_PAIRS:
+        raise ValueError(f"One call may return {MAX_PAIRS:,} distances, got {shapes}. Split the series.")
+    cells = pairs * channels * min(n * m, grid.diagonals * grid.width)
     if cells > MAX_CELLS:
         raise ValueError(
             f"One call may compare {MAX_CELLS:.1e} pairs of values, and {shapes} need {cells:.1e}. "

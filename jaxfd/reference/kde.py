@@ -7,11 +7,13 @@ from scipy import optimize, special, stats
 
 def silverman(sample: ArrayLike) -> float:
     values = _finite(sample)
-    low, high = np.quantile(values, [0.25, 0.75])
-    others = np.abs(values[values != low] - low)
-    spread = high - low or min(others, default=0.0)
-    deviation = min(values.std(ddof=1), spread / (2 * special.ndtri(0.75))) if spread else 0.0
-    return float(max(deviation * (0.75 * len(values)) ** -0.2, np.spacing(abs(low))))
+    n = len(values)
+    quartiles = [(n - 1) // 4, n - 1 - (n - 1) // 4]
+    low, high = np.partition(values, quartiles)[quartiles]
+    spread = high - low or min(np.abs(values[values != low] - low), default=0.0)
+    if not spread:
+        return float(max(np.finfo(float).eps * abs(low), np.finfo(float).tiny ** 0.5))
+    return float(min(values.std(ddof=1), spread / (2 * special.ndtri(0.75))) * (0.75 * n) ** -0.2)
 
 
 def density(sample: ArrayLike, x: ArrayLike, bandwidth: float | None = None) -> np.ndarray:
@@ -26,12 +28,13 @@ def cdf(sample: ArrayLike, x: ArrayLike, bandwidth: float | None = None) -> np.n
 
 def quantile(sample: ArrayLike, q: float, bandwidth: float | None = None) -> float:
     values, h = _finite(sample), bandwidth or silverman(sample)
+    q *= 1 - 1e-15  # Where the CDF is flat at q, take the lower end.
     centre = np.quantile(values, q, method="inverted_cdf")
     z = (values - centre) / h
     below, z = np.count_nonzero(z < -20), z[np.abs(z) <= 20]
 
     def excess(t: float) -> float:
-        return below + special.ndtr(t - z).sum() - q * len(values) * (1 - 1e-14)
+        return below + special.ndtr(t - z).sum() - q * len(values)
 
     return float(centre + h * optimize.brentq(excess, -10, 10))
 
