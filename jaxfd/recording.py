@@ -62,7 +62,7 @@ class Recording:
         return f"Recording({', '.join(parts)})"
 
     def gaps(self) -> np.ndarray:
-        """The rows that follow a gap or a jump back in time. Row 0 is one only in a piece that follows a gap."""
+        """The rows that follow a gap or a jump back in time. Row 0 can be one only if `previous` is set."""
         if self.time is None:
             return np.empty(0, np.intp)
         time = np.concatenate([[np.nan if self.previous is None else self.previous], self.time])

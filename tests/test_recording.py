@@ -67,8 +67,8 @@ def test_slices_keep_everything_in_step():
 
 @pytest.mark.parametrize(
     ("rate", "digits", "jitter", "lost"),
-    [(1e4, 4, 0, 1), (960, 6, 0, 1), (960, 3, 0, 3), (999, 3, 0, 3), (430, 3, 0, 1), (600, 3, 0, 4), (10, 0, 0, 50),
-     (100, 9, 0.1, 1), (100, 9, 0.45, 3)],
+    [(1e4, 4, 0, 1), (960, 6, 0, 1), (960, 3, 0, 3), (999, 3, 0, 3), (430, 3, 0, 1), (600, 3, 0, 4),
+     (10, 0, 0, 50), (100, 9, 0.1, 1), (100, 9, 0.45, 3)],
 )  # fmt: skip
 def test_rounding_and_jitter_are_no_gaps_but_lost_rows_are(rate, digits, jitter, lost):
     time = ((np.arange(9000) + np.random.default_rng(0).uniform(-jitter, jitter, 9000)) / rate).round(digits)

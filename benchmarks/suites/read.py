@@ -1,4 +1,4 @@
-"""Reading a clean CSV file into a (time, channel) array, against parsers that stop at their own columns."""
+"""Reading a clean CSV file into a (time, channel) array."""
 
 import atexit
 import functools
@@ -19,8 +19,9 @@ CHANNELS = ["i_a", "i_b", "i_c", "u_dc_pos", "u_dc_neg", "u_grid", "i_grid"]
 
 def cases(quick: bool) -> Cases:
     megabytes = 100 if quick else 1000
-    yield f"csv/{megabytes}MB", functools.partial(_job, megabytes, whole=True)
-    yield f"csv-pieces/{megabytes}MB", functools.partial(_job, megabytes, whole=False)
+    yield f"csv/{megabytes}MB", functools.partial(_whole, megabytes)
+    yield "csv-pieces/100MB", _pieces
+    yield "csv-to-array/100MB", _to_array
 
 
 @functools.cache
@@ -40,25 +41,41 @@ def _file(megabytes: int) -> tuple[Path, np.ndarray, int]:
     return path, block, repeats
 
 
-def _job(megabytes: int, whole: bool) -> Job:
-    path, block, repeats = _file(megabytes)
+def _whole(megabytes: int) -> Job:
+    """Against pyarrow alone, which builds no array. The goal is at most 1.2 times as long."""
+    path, block, _ = _file(megabytes)
+    return Job(
+        lambda: read(path).values[-ROWS:].copy(),  # Checking every block would take several times the memory.
+        peers={"pyarrow.read_csv": lambda: lambda: len(pyarrow.csv.read_csv(path))},
+        reference=lambda: block,
+        goal=0.834,
+    )
 
-    def polars() -> Call:
-        import polars
 
-        return lambda: polars.read_csv(path).height
-
-    if whole:
-        # The last block stands for the values: comparing them all would take several times their memory.
-        return Job(
-            lambda: read(path).values[(repeats - 1) * ROWS :].copy(),
-            peers={"pyarrow.read_csv": lambda: lambda: len(pyarrow.csv.read_csv(path)), "polars": polars},
-            reference=lambda: block,
-            goal=1 / 1.2,
-        )
+def _pieces() -> Job:
+    path, _, repeats = _file(100)
     return Job(
         lambda: np.array(sum(map(len, read_pieces(path)))),
         peers={"pyarrow.open_csv": lambda: lambda: sum(map(len, pyarrow.csv.open_csv(path)))},
         reference=lambda: np.array(repeats * ROWS),
-        goal=1 / 1.2,
+        goal=0.834,
+    )
+
+
+def _to_array() -> Job:
+    """Against the data frame libraries, up to the same array."""
+    path, block, _ = _file(100)
+
+    def polars() -> Call:
+        import polars
+
+        return lambda: polars.read_csv(path).drop("time").to_numpy(order="c")[-ROWS:]
+
+    def pandas() -> Call:
+        import pandas
+
+        return lambda: pandas.read_csv(path, engine="pyarrow")[CHANNELS].to_numpy()[-ROWS:]
+
+    return Job(
+        lambda: read(path).values[-ROWS:], peers={"polars": polars, "pandas": pandas}, reference=lambda: block
     )

@@ -20,7 +20,7 @@ _MISSING = re.compile(
     "|".join([*map(re.escape, _BLANKS + _FAILURES), r"#[\w/]+[!?]|#NV|Err:\d+|[#*.–—]+|-?1\.#\w+"]), re.I
 )
 
-_PLAIN = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:[ed][-+]?\d+)?|inf|infinity|nan)", re.I | re.A)
+_PLAIN = re.compile(r"[-+]?(?:(?:\d++[.,]?\d*+|[.,]\d++)(?:[ed][-+]?\d+)?|inf|infinity|nan)", re.I | re.A)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.' ])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d*)?", re.A)
 _NEGATIVE = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "’": "'", "\xa0": " ", "\u202f": " ", "∞": "inf"})
@@ -30,6 +30,7 @@ _MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*"
 _STAMP = (
     r"(?i)^\s*(?P<date>\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
     rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})?[T ,_]*"
+    r"(?:(?P<days>\d+) days?,? )?"
     r"(?:(?P<h>\d{1,4}):(?P<m>\d\d)(?::(?P<s>\d\d))?(?:[.,:](?P<fraction>\d+))? ?(?P<half>[AP]M)?"
     r" ?(?:Z|UTC|(?P<zone>[-+]\d\d):?(?P<zone_m>\d\d)?)?)?\s*$"
 )
@@ -96,17 +97,17 @@ def style_of(cells: Sequence[str], day_first: bool | None = None) -> Style:
 def _day_first(cells: Sequence[str]) -> bool:
     """The order in which more of the dates exist or, failing that, in which they lie closer together."""
     dates = sorted(
-        {stamp["date"] for cell in cells if (stamp := _STAMP_PATTERN.match(cell)) and stamp["date"]}
+        {stamp["date"] for cell in cells if (stamp := _STAMP_PATTERN.match(cell[:64])) and stamp["date"]}
     )
     days = [np.array([_midnight(date, order) for date in dates]) for order in (True, False)]
     ranks = [(np.isnan(d).sum(), np.ptp(np.nan_to_num(d))) for d in days]
     if ranks[0] != ranks[1]:
         return bool(ranks[0] < ranks[1])
-    if "." in dates[0] or np.array_equal(*days, equal_nan=True):
+    if "." in dates[0] or np.array_equal(days[0], days[1], equal_nan=True):
         return True
     order = not any(cell.upper().endswith("M") for cell in cells)
     warnings.warn(
-        f"{dates[0]} is read with the {'day' if order else 'month'} first; set day_first to say which is right",
+        f"{dates[0]} is read with the {'day' if order else 'month'} first; set day_first to be sure",
         stacklevel=2,
     )
     return order
@@ -182,5 +183,5 @@ def _seconds(column: pa.Array, style: Style) -> np.ndarray:
     h = np.where(np.isnan(half), h, h % 12 + half)
     # A spreadsheet shows fine times as mm:ss.f.
     clock = np.where(np.isnan(s) & ~np.isnan(fraction), 60 * h + m, 3600 * h + 60 * m + np.nan_to_num(s))
-    clock += np.nan_to_num(fraction) - zone
+    clock += 86400 * np.nan_to_num(part("days")) + np.nan_to_num(fraction) - zone
     return date + np.nan_to_num(clock) if style.kind == "date" else clock

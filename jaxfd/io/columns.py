@@ -1,6 +1,7 @@
 """Tell a table's sensors from its time, counters, labels and text, and make recordings of its rows."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -102,6 +103,11 @@ def recordings(table: Table, options: Options) -> Iterator[Recording]:
             # A few rounded stamps would give a wrong rate.
             piece.rate = None if table.live and len(stamps) < 256 else rate
             piece.max_step, piece.previous, previous = max_step, previous, float(piece.time[-1])
+            if not rows and len(piece) > 100 and (gaps := len(piece.gaps())) > len(piece) / 10:
+                warnings.warn(
+                    f"the time has {gaps:,} gaps in {len(piece):,} rows: expected a fixed sampling rate",
+                    stacklevel=2,
+                )
         rows += len(piece)
         yield piece
 
@@ -158,7 +164,8 @@ def _style(column: Any, day_first: bool | None) -> Style:
 
 
 def _parse(name: str, unit: str = "") -> tuple[str, float | None]:
-    """A name without its column number, unit and punctuation, and the unit in seconds if it is one of time."""
+    """A name without its column number, unit and punctuation, and its unit in seconds if it is of time."""
+    name = name[:100]
     words = re.findall(r"[^\W_]+", re.sub(r"^\d+[-_. :]+(?=\D)", "", fold(name)))
     if words and words[-1] in _SECONDS and (len(words) > 1 or len(words[0]) > 1):
         unit = words.pop()
@@ -280,7 +287,7 @@ def _roles(table: Table, options: Options) -> tuple[list[int], Convert]:
             return decode(tidy(columns[i]), styles[i])
 
         values = stack([floats(i) for i in sensors])
-        time = sum(floats(i).astype(np.float64) for i in clock) * scale if clock else None
+        time = scale * np.sum([floats(i) for i in clock], axis=0, dtype=np.float64) if clock else None
         faulty = None if label is None else _faulty(tidy(columns[label]), styles[label], options.healthy)
         return Recording(values, channels, time, None, faulty, ignored)
 

@@ -23,7 +23,7 @@ Opener = Callable[[Path, Options], Table]
 
 @dataclass(frozen=True)
 class Signal:
-    """A vector, or a matrix of shape (time, channel), from a file whose signals need not share their times."""
+    """A vector, or a matrix of shape (time, channel), from a file whose signals may differ in their times."""
 
     group: str
     name: str
@@ -131,8 +131,8 @@ def _variables(variables: Mapping[str, Any], options: Options) -> Table:
                 "save its time and data as arrays, or log as 'Structure With Time'"
             )
         raise ValueError(
-            f"no recording among its variables ({listing(list(variables))}): expected real vectors of one length, "
-            "a matrix or a structure with time"
+            f"no recording among its variables ({listing(list(variables))}): "
+            "expected real vectors of one length, a matrix or a structure with time"
         )
     return _table(arrays, options)
 

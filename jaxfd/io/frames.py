@@ -11,7 +11,7 @@ from jaxfd.recording import Recording
 
 
 def from_frame(frame: Any, channels: Sequence[str] | None) -> Recording:
-    """A frame's columns have the same roles as a file's. A pandas index counts if it is named or holds times."""
+    """The columns have the same roles as a file's. A pandas index counts if it is named or holds times."""
     if hasattr(frame, "collect") and not hasattr(frame, "iloc"):
         frame = frame.collect()
     if len(frame.shape) == 1:

@@ -3,7 +3,7 @@
 import csv
 import re
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
@@ -106,8 +106,8 @@ def find_layout(text: str, options: Options) -> Layout:
     start, header = _find_start(head, rows, delimiter, columns, valued)
     names, units = _header(header)
     table = [row for row in rows[start:] if len(row) >= width]
-    if not names and start and delimiter == ",":
-        _refuse_split_numbers(head[start - 1], rows[start - 1], columns)
+    if not names and start and delimiter != " ":
+        _check_title(head[start - 1], rows[start - 1], delimiter, columns)
     table = table[:_SAMPLE] + table[_SAMPLE:][-_SAMPLE:]
     styles = {i: style_of([row[i] for row in table], options.day_first) for i in valued}
     styles = _settle_decimals(
@@ -147,16 +147,16 @@ def _one_column_of_commas(head: Sequence[Line], delimiter: str, decimal: str | N
 def _body(rows: Sequence[list[str]]) -> list[list[str]]:
     """The last rows with numbers, of the width that most of them have."""
     body = list(islice((row for row in rows[::-1] if any(kind_of(c) in _VALUES for c in row)), _SAMPLE))
-    weight: Counter[int] = Counter()
+    weight: dict[int, float] = defaultdict(float)
     for row in body:  # In a short file the preamble may have more lines than the table, but not more numbers.
         weight[len(row)] += sum(kind_of(cell) in _VALUES for cell in row[:8]) ** 2 / (
             1 + (kind_of(row[0]) == "text")
         )
-    return [row for row in body if len(row) == weight.most_common(1)[0][0]]
+    return [row for row in body if len(row) == max(weight, key=weight.__getitem__)]
 
 
 def _holds_values(cells: Sequence[str]) -> bool:
-    """`cells` run from the last row up. The later half decides, as a short file's preamble is among the rest."""
+    """`cells` run from the last row up. The later half decides: the rest may be a short file's preamble."""
     cells = cells[: max(3, len(cells) // 2)]
     kinds = [kind_of(cell) for cell in cells]
     values = sum(kind in _VALUES for kind in kinds)
@@ -164,9 +164,11 @@ def _holds_values(cells: Sequence[str]) -> bool:
 
 
 def _classify(line: str, row: list[str], delimiter: str, columns: list[list[str]], valued: list[int]) -> str:
-    """row, partial (a row with cells missing, or text in or beside it), names (or units), dashes or other."""
+    """row, partial (with text or cells missing), keyed (with text beside it), names, dashes or other."""
     cells = [row[i] for i in valued if i < len(row)]
     kinds = [kind_of(cell) for cell in cells]
+    if not any(kind_of(columns[i][0]) in ("date", "clock") for i in valued):
+        kinds = ["text" if kind in ("date", "clock") else kind for kind in kinds]
     values = [cell for cell, kind in zip(cells, kinds, strict=True) if kind in _VALUES]
     begins_with_text = kind_of(row[0]) == "text"
     if set(cells) - {""} == {"-"}:
@@ -175,7 +177,7 @@ def _classify(line: str, row: list[str], delimiter: str, columns: list[list[str]
         if begins_with_text and any(row[len(columns) :]):
             return "other"
         settings = begins_with_text and not any(columns[0][: max(3, len(columns[0]) // 2)])
-        return "partial" if settings else "row"
+        return "keyed" if settings else "row"
     numbered = all(map(str.isdigit, values)) and "text" in kinds and _has_fractions(columns, valued, row)
     if not values or numbered or (set(values) == {"1"} and _is_units(cells)):
         return "names" if _name_cells(line, delimiter, columns, valued) else "other"
@@ -198,7 +200,7 @@ def _find_start(
         and _has_fractions(columns, valued, rows[0])
     ):
         return 1, []
-    # Lines of names cut the text into sections. The table is the first with more rows than settings would have.
+    # Lines of names cut the text into sections. The table is the first with more rows than settings have.
     enough = 1 if len(columns) == 1 else 3 if 0 in valued else 32
     sections: list[list[int]] = [[]]
     classes, seen = [], set()
@@ -206,6 +208,9 @@ def _find_start(
         classes.append(_classify(line, row, delimiter, columns, valued))
         if classes[-1] == "dashes":  # Right under the names they are units, and elsewhere missing values.
             classes[-1] = "names" if classes[-2:-1] == ["names"] else "row"
+        if classes[-1] == "keyed":  # Tektronix puts settings beside the samples, and Yokogawa above them.
+            setting = index > 3 and 1 in valued and "value" not in row[0].lower()
+            classes[-1] = "other" if setting else "partial"
         aside = line in seen or (sections[-1] and (len(set(row)) == 1 < len(row) or line.startswith("#")))
         if classes[-1] == "names" and not aside:
             sections.append([])
@@ -234,7 +239,9 @@ def _find_start(
     top = above if headed else start
     while top and classes[top - 1] == "names" and start - top < 8:
         top -= 1
-    names = [head[i][1] for i in range(top, start) if classes[i] == "names"]
+    above_rows = [i for i in range(start) if classes[i] == "names"]
+    keyed = [i for i in above_rows if re.fullmatch(r"trace[ _]?names?", rows[i][0], re.I) and i < top]
+    names = [head[i][1] for i in keyed or above_rows if keyed or i >= top]
     return start, [_name_cells(line, delimiter, columns, valued) for line in names]
 
 
@@ -259,10 +266,12 @@ def _name_cells(line: str, delimiter: str, columns: list[list[str]], valued: lis
     if delimiter == " ":
         ways += [
             re.split(r"\s{2,}|\t", line.strip()),
-            re.split(r"\s+(?![\s(\[])", line.strip()),
+            re.split(r"(?<=\S)\s++(?![(\[])", line.strip()),
             split(line, ","),
         ]
         ways = sorted((cells for cells in ways if len(cells) <= width), key=len, reverse=True)
+    elif len(ways[0]) > width == sum(map(bool, ways[0])) and all(map(any, columns)):
+        ways = [list(filter(None, ways[0]))]  # Extra tabs line the names up with the numbers.
     for cells in ways:
         if len(cells) == width - 1 > 0 and any(columns[-1]):
             stamp = [kind_of(column[0]) for column in columns[:2]] == ["date", "clock"]
@@ -288,14 +297,13 @@ def _header(header: list[list[str]]) -> tuple[list[str], list[str]]:
     return header[-1] if header else [], []
 
 
-def _refuse_split_numbers(line: Line, cells: list[str], columns: list[list[str]]) -> None:
-    """Refuse a header that is too short for its rows, where taking it for a title would misread them."""
-    whole = not any("." in cell for column in columns for cell in column)
-    if whole and 1 < len(cells) < len(columns) and all(kind_of(cell) == "text" for cell in cells):
-        raise ValueError(
-            f"line {line[0] + 1} names {len(cells)} columns, but the rows have {len(columns)} cells: "
-            "if commas are both separators and decimal marks, save the file with semicolons"
-        )
+def _check_title(line: Line, cells: list[str], delimiter: str, columns: list[list[str]]) -> None:
+    """A title right above a table without names may be a header that does not fit it."""
+    if 1 < len(cells) < len(columns) and all(kind_of(cell) == "text" for cell in cells):
+        mismatch = f"line {line[0] + 1} names {len(cells)} columns, but the rows have {len(columns)} cells"
+        if delimiter == "," and not any("." in cell for column in columns for cell in column):
+            raise ValueError(f"{mismatch}: if commas are decimal marks too, save the file with semicolons")
+        warnings.warn(f"{mismatch}, so they are read without names", stacklevel=2)
 
 
 def _settle_decimals(
@@ -321,11 +329,11 @@ def _settle_decimals(
 
 
 def _stated_clock(preamble: list[list[str]]) -> tuple[float, float] | None:
-    """The start and step that LabVIEW writes beside their names, and Rigol's oscilloscopes under them."""
+    """The start and step that LabVIEW and Yokogawa write beside their names, and Rigol under them."""
     settings = {row[0]: row[1] for row in preamble if len(row) > 1}
     for names, values in pairwise(preamble[-2:]):
-        settings |= dict(zip(names, values, strict=False))
-    for keys in (("X0", "Delta_X"), ("Start", "Increment")):
+        settings = dict(zip(names, values, strict=False)) | settings
+    for keys in (("X0", "Delta_X"), ("HOffset", "HResolution"), ("Start", "Increment")):
         start, step = (number(settings.get(key, "")) for key in keys)
         if start is not None and step and step > 0:
             return start, step

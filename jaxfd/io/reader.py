@@ -35,8 +35,8 @@ def read(
 ) -> Recording:
     """Read delimited text, Parquet, NumPy, MATLAB, TDMS, MDF, COMTRADE or Excel; "-" is standard input.
 
-    channels:  the columns to take, by name, or by number from 1 where they have none. By default, every column
-               of numbers that is not a time, a counter or a label.
+    channels:  the columns to take, by name, or by number from 1 where they have none. By default, every
+               column of numbers that is not a time, a counter or a label.
     time:      the column of times, if it is not found by itself.
     label:     the column that marks faulty rows. By default, one called "label".
     healthy:   the label of healthy rows. By default zero, or a word such as "normal".
@@ -102,7 +102,7 @@ def read_pieces(
                 yield piece
     except UnicodeError:
         raise ValueError(
-            f"{source} is not {settings.encoding} text: set encoding (cp1252 and utf-16 are usual on Windows), "
+            f"{source} is not {settings.encoding} text: set encoding (Windows often uses cp1252 or utf-16), "
             "or give it its format's extension if it is not text"
         ) from None
     except (ValueError, EOFError, zlib.error, gzip.BadGzipFile) as error:

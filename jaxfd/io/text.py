@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 @dataclass
 class _Parsed:
-    """`problems` maps a column, or None for a whole row, to its first bad line in the block and what is wrong."""
+    """`problems` maps a column, or None for whole rows, to its first bad line in the block and the cause."""
 
     columns: dict[int, Any]
     lines: int = 0
@@ -35,7 +35,7 @@ class _Parsed:
 
 
 def open_text(chunks: Iterable[bytes], source: str, options: Options, live: bool = False) -> Table:
-    """The table in a stream of bytes. From a `live` stream, no more is awaited than it takes to find the table."""
+    """The table in a stream of bytes. From a `live` one, no more is awaited than it takes to find it."""
     blocks = _blocks(_as_utf8(chunks, options.encoding))
     head, layout = _find(blocks, options, live)
     body = b"".join(head.splitlines(keepends=True)[layout.start :]) if layout.start else head
@@ -195,13 +195,13 @@ def _first_bad(cells: pa.Array, values: np.ndarray) -> int | None:
         for row, cell in zip(rows, texts, strict=True)
         if kind_of(cell.strip()) not in ("missing", "number")
     )
-    return next(bad, None)
+    return next(map(int, bad), None)
 
 
 def _parse_lines(text: str, layout: Layout, wanted: list[int]) -> _Parsed:
     parsed, rows, indices = _Parsed({}), [], []
     width = len(layout.names)
-    # Cells past a last column of text belong to it. With spaces, a short row does not say which cell it lacks.
+    # Cells past a last column of text belong to it. With spaces, a short row may lack any cell.
     most = np.inf if width - 1 not in layout.styles and layout.names[-1] else width
     least = max(layout.styles, default=0) + 1 if layout.delimiter == " " else 0
     for index, line in lines(text):

@@ -11,6 +11,7 @@ from jaxfd.io.reader import read
 
 NAN = np.nan
 ROWS = [[1.5, -2.25], [0.5, 4.75], [2.5, 0.125]]
+YOKOGAWA = "Model,DL850\nTraceName,CH1,CH2\nBlockSize,3,3\nHUnit,s,s\nTime,9:00:00,9:00:00\nPointNo.,1,1\n"
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +45,8 @@ def load(tmp_path_factory):
         ('a,note,b\n1.5,"x,-2.25\n0.5,y",4.75\n2.5,z,0.125', "a,b", ROWS),
         ("Rate,1000,Hz\nGain,2,3\nmode,a,b\nrun,1.5,-2.25\nrun,0.5,4.75\nidle,2.5,0.125", "a,b", ROWS),
         ("0,1,2\n1.5,2.5,0.5\n0.5,1.5,2.5", None, [[1.5, 2.5, 0.5], [0.5, 1.5, 2.5]]),
+        ("a\t\tb\n1.5\t-2.25\n0.5\t4.75\n2.5\t0.125", "a,b", ROWS),
+        (YOKOGAWA + ",1.5,-2.25\n,0.5,4.75\n,2.5,0.125\n", "CH1,CH2", ROWS),
         ("V,V\n1.5,-2.25\n0.5,4.75\n2.5,0.125", "V,V (2)", ROWS),
         ("u\n1,5\n2,25\n3\n0,5", "u", [[1.5], [2.25], [3], [0.5]]),
         ("1,05\n2,25\n", None, [[1.05], [2.25]]),
@@ -82,6 +85,8 @@ def test_settings_beside_the_samples(load):
         ("oops,2.5\n1.5,2\n3.5,1", "line 1, column 1: 'oops'", 3),
         ("a,b\n1.5,2\n2.5,1,7\n3.5,1\n0.5,3", "line 3: 3 cells where the table has 2", 4),
         ("a b\n1.5 2\n2.5\n3.5 1\n0.5 3", "line 3: 1 cells where the table has 2", 4),
+        ("a,b\n1.5,2,7\n3.5,1,0", "so they are read without names", 2),
+        ("time,a\n" + "0,1.5\n1,2\n" * 60, "the time has 59 gaps in 120 rows", 120),
         ("rate,gain\n1000,2\na,b\n1.5,2\n3.5,1\n0.5,3", "above line 4 are taken for settings", 3),
     ],
 )
