@@ -1,13 +1,13 @@
 """Gaussian kernel density estimates, and the control limits they give (Deep PCA paper, eqs 35–37).
 
-Every sum runs over the values themselves. A grid would lose heavy tails, and a single outlier would stretch it.
+No grid is laid over the range of the data, so heavy tails and outliers cost no accuracy.
 Samples lie along `axis`. Their other axes are a batch, against which the remaining arguments broadcast.
 NaN and infinity count as missing, and a sample with nothing else gives NaN.
 """
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -24,7 +24,7 @@ MIN_TAIL = 1e-12
 
 _NORMAL_IQR = 1.3489795003921634
 _REACH = 10.0  # Bandwidths between a quantile of the estimate and that of the sample, at most.
-_GRID = np.linspace(-16, 16, 2049, dtype="float32")
+_BINS, _BIN_WIDTH = 4096, 1 / 128  # They span ±16 bandwidths.
 
 Kernel = Callable[[jax.Array], jax.Array]
 
@@ -59,9 +59,7 @@ def quantile(
         # In float64 on the host, 1 - q keeps its digits. The nudge outweighs the rounding of q itself.
         level = np.asarray(q, float) * (1 - 1e-15)
         if not (np.minimum(level, 1 - level) > 0.99 * MIN_TAIL).all():
-            raise ValueError(
-                f"q must be a probability from {MIN_TAIL:g} to 1 - {MIN_TAIL:g}, such as 0.98; got {q}."
-            )
+            raise ValueError(f"q must be a probability from {MIN_TAIL:g} to 1 - {MIN_TAIL:g}, got {q}.")
     return _quantile(_array(sample), level, 1 - level, _checked_bandwidth(bandwidth), axis)
 
 
@@ -82,23 +80,34 @@ def _checked_bandwidth(bandwidth: Any) -> Any:
 
 
 def _checked_samples(sample: jax.Array, axis: int) -> jax.Array:
-    """The samples as floats along the last axis."""
+    """Floats of shape (*batch, block, value), padded with NaN. Below, `values` is one such (block, value).
+
+    Working a block at a time keeps intermediate results in cache, and long sums accurate.
+    """
     if not -sample.ndim <= axis < sample.ndim or not 0 < sample.shape[axis] <= MAX_VALUES:
         raise ValueError(f"Expected 1 to {MAX_VALUES:,} values along axis {axis}, got shape {sample.shape}.")
     dtype = jnp.result_type(sample, "float32")
     if not jnp.issubdtype(dtype, jnp.floating):
         raise ValueError(f"Expected a real sample, got {dtype}. Pass its magnitude or its real part.")
-    return jnp.moveaxis(sample.astype(dtype), axis, -1)
+    sample = jnp.moveaxis(sample.astype(dtype), axis, -1)
+    *batch, n = sample.shape
+    blocks = -(-n // _at_once())
+    padded = jnp.pad(sample, [(0, 0)] * len(batch) + [(0, -n % blocks)], constant_values=jnp.nan)
+    return padded.reshape(*batch, blocks, -(-n // blocks))
+
+
+def _at_once() -> int:
+    return by_platform(cpu=2**15, accelerator=2**26)
 
 
 def _each(function: Callable[..., jax.Array], samples: jax.Array, *scalars: jax.Array) -> jax.Array:
     """`function(values, *scalars)` over the broadcast batch, a bounded part of it at a time."""
-    *batch, n = samples.shape
-    shape = np.broadcast_shapes(batch, *(x.shape for x in scalars))
-    if math.prod(shape) * n > MAX_TERMS:
+    *batch, blocks, size = samples.shape
+    shape = np.broadcast_shapes(tuple(batch), *(x.shape for x in scalars))
+    if math.prod(shape) * blocks * size > MAX_TERMS:
         raise ValueError(
-            f"One call may sum {MAX_TERMS:.1e} kernels, got {math.prod(shape):,} results of {n:,} each. "
-            "Ask for fewer points, or thin the sample."
+            f"One call may sum {MAX_TERMS:.1e} kernels, got {math.prod(shape):,} results of "
+            f"{blocks * size:.1e} each. Ask for fewer points, or thin the sample."
         )
     scalars = tuple(x.astype(samples.dtype) for x in scalars)
     if not shape:
@@ -106,23 +115,20 @@ def _each(function: Callable[..., jax.Array], samples: jax.Array, *scalars: jax.
 
     def one(arguments: list[jax.Array]) -> jax.Array:
         row, *others = arguments
-        return function(samples.reshape(-1, n)[row] if batch else samples, *others)
+        return function(samples.reshape(-1, blocks, size)[row] if batch else samples, *others)
 
     rows = jnp.arange(math.prod(batch)).reshape(batch)
     flat = [jnp.broadcast_to(x, shape).ravel() for x in (rows, *scalars)]
-    at_once = _block() // n
-    return lax.map(jax.checkpoint(one), flat, batch_size=at_once if at_once >= 32 else None).reshape(shape)
-
-
-def _block() -> int:
-    """How many kernels to evaluate at once."""
-    return by_platform(cpu=2**15, accelerator=2**26)
+    together = _at_once() // size
+    batch_size = together if together >= by_platform(cpu=32, accelerator=2) else None
+    return lax.map(jax.checkpoint(one), flat, batch_size=batch_size).reshape(shape)
 
 
 @functools.partial(jax.jit, static_argnames="axis")
 def _silverman(sample: jax.Array, axis: int) -> jax.Array:
     def one(values: jax.Array) -> jax.Array:
-        return _rule_of_thumb(values, *_order_statistics(values, _quartile_ranks(_count(values))))
+        n = _count(values)
+        return _rule_of_thumb(values, n, *_order_statistics(values, _quartile_ranks(n)))
 
     return _each(one, _checked_samples(sample, axis))
 
@@ -150,7 +156,7 @@ def _quantile(sample: jax.Array, below: jax.Array, above: jax.Array, bandwidth: 
         rank = jnp.where(upper, n - 1 - mass.astype("int32"), mass.astype("int32"))[None]
         if h is None:
             centre, low, high = _order_statistics(values, jnp.concatenate([rank, _quartile_ranks(n)]))
-            h = _rule_of_thumb(values, low, high)
+            h = _rule_of_thumb(values, n, low, high)
         else:
             (centre,) = _order_statistics(values, rank)
         centre = lax.stop_gradient(centre)
@@ -163,7 +169,14 @@ def _quantile(sample: jax.Array, below: jax.Array, above: jax.Array, bandwidth: 
 
 
 def _count(values: jax.Array) -> jax.Array:
-    return jnp.where(jnp.abs(values) < jnp.inf, 1, 0).sum(axis=-1, dtype="int32")
+    return _over_blocks(
+        lambda block: jnp.isfinite(block).sum(axis=-1, dtype="int32"), jnp.moveaxis(values, -2, 0)
+    )
+
+
+def _over_blocks(total: Callable[[jax.Array], jax.Array], values: jax.Array) -> jax.Array:
+    totals = lax.map(jax.checkpoint(total, prevent_cse=False), values)
+    return totals.sum(axis=0, dtype=totals.dtype)
 
 
 def _normal_pdf(z: jax.Array) -> jax.Array:
@@ -174,59 +187,33 @@ def _normal_cdf(z: jax.Array) -> jax.Array:
     return lax.erfc(z * -math.sqrt(0.5)) / 2
 
 
-_CDF_AND_PDF: list[Kernel] = [_normal_cdf, _normal_pdf]
-
-
 def _sums(
-    kernels: list[Kernel], values: jax.Array, x: jax.Array, h: jax.Array, reach: float = 40.0
-) -> list[jax.Array]:
-    """Σ K((x - value) / h) over the finite values, for each kernel K. Blocks bound the memory.
+    kernels: Sequence[Kernel], values: jax.Array, x: jax.Array, h: jax.Array, reach: float = 40
+) -> jax.Array:
+    """Σ K((x - value) / h) over the finite values, for each kernel K.
 
     Arguments are clipped to ±reach, where nothing overflows, in the result or in its gradient.
     """
-    block = _block()
-    whole = len(values) // block * block
 
-    @functools.partial(jax.checkpoint, prevent_cse=False)
-    def of(values: jax.Array) -> jax.Array:
-        finite = jnp.isfinite(values)
-        z = jnp.clip(jnp.where(finite, x - values, 0), -reach * h, reach * h) * (1 / h)
+    def total(block: jax.Array) -> jax.Array:
+        finite = jnp.isfinite(block)
+        z = jnp.clip(jnp.where(finite, x - block, 0), -reach * h, reach * h) * (1 / h)
         return jnp.stack([jnp.where(finite, kernel(z), 0).sum() for kernel in kernels])
 
-    blocks = lax.map(of, values[:whole].reshape(-1, block)).sum(axis=0) if whole else 0
-    return list(blocks + of(values[whole:]))
+    return _over_blocks(total, values)
 
 
 @jax.custom_jvp
 def _offset(values: jax.Array, mass: jax.Array, h: jax.Array) -> jax.Array:
     """The x near 0 at which the kernels' CDFs sum to `mass`."""
-    t = jnp.zeros_like(values[0] + mass + h)
-    if by_platform(cpu=len(values) > 2 * len(_GRID), accelerator=False):
-        # A histogram starts the search so close that one pass over the values usually ends it.
-        z = jnp.where(jnp.isfinite(values), jnp.clip(values / h, _GRID[0], _GRID[-1]), _GRID[-1])
-        counts = _histogram(((z - _GRID[0]) / (_GRID[1] - _GRID[0]) + 0.5).astype("int32"), len(_GRID))
-        t = _newton(lambda t: [(counts * kernel(t - _GRID)).sum() for kernel in _CDF_AND_PDF], mass, t)
-    return h * _newton(lambda t: _sums(_CDF_AND_PDF, values, t * h, h), mass, t)
-
-
-def _newton(value_and_slope: Callable[[jax.Array], Any], target: jax.Array, t: jax.Array) -> jax.Array:
-    """Where a rising, positive function meets `target`: Newton's method on its logarithm, kept in a bracket."""
-    eps = jnp.finfo(t.dtype).eps
-
-    def improve(state: Any) -> Any:
-        steps, _, t, low, high = state
-        value, slope = value_and_slope(t)
-        excess = jnp.log1p((value - target) / target)
-        low, high = jnp.where(excess < 0, t, low), jnp.where(excess < 0, high, t)
-        newton = t - excess * value / slope
-        inside = (low <= newton) & (newton <= high)
-        # The error after a Newton step is about the square of that step.
-        close = inside & (jnp.abs(newton - t) < 4 * math.sqrt(eps))
-        going = ~close & (jnp.abs(excess) > eps) & (high - low > _REACH * eps)
-        return steps + 1, going, jnp.where(inside, newton, jnp.where(going, (low + high) / 2, t)), low, high
-
-    start = (0, jnp.ones_like(t, bool), t, jnp.full_like(t, -_REACH), jnp.full_like(t, _REACH))
-    return lax.while_loop(lambda state: state[1] & (state[0] < 100), improve, start)[2]
+    kernels = (_normal_cdf, _normal_pdf)
+    t = jnp.zeros_like(values[0, 0] + mass + h)
+    if by_platform(cpu=values.size > 2 * _BINS, accelerator=False):
+        counts, means = _binned(values, h)
+        t = _newton(lambda t: [(counts * kernel(t - means)).sum() for kernel in kernels], mass, t)
+        if values.dtype == "float32":  # The bins err by about as much as it rounds.
+            return h * t
+    return h * _newton(lambda t: _sums(kernels, values, t * h, h), mass, t)
 
 
 @_offset.defjvp
@@ -242,16 +229,53 @@ def _offset_jvp(primals: Any, tangents: Any) -> Any:
     return x, jax.jvp(excess, primals, tangents)[1] * (-h / slope)
 
 
+def _binned(values: jax.Array, h: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The count and the mean of values / h in narrow bins around 0. Lower values join the first bin."""
+    edge = _BINS // 2
+
+    def moments(block: jax.Array) -> jax.Array:
+        z = jnp.where(jnp.isfinite(block), jnp.clip(block * (1 / h) / _BIN_WIDTH, -edge, edge), edge)
+        nearest = jnp.round(z)
+        bins = jnp.zeros_like(z, shape=(_BINS, 2)).at[nearest.astype("int32") + edge]
+        return bins.add(
+            jnp.stack([jnp.ones_like(z), z - nearest], 1), mode="drop", wrap_negative_indices=False
+        )
+
+    counts, offsets = _over_blocks(moments, values).T
+    return counts, (
+        jnp.arange(-edge, edge, dtype=counts.dtype) + offsets / jnp.maximum(counts, 1)
+    ) * _BIN_WIDTH
+
+
+def _newton(value_and_slope: Callable[[jax.Array], Any], target: jax.Array, t: jax.Array) -> jax.Array:
+    """Where a rising, positive function meets `target`: Newton's method on its logarithm, in a bracket."""
+    eps = jnp.finfo(t.dtype).eps
+
+    def improve(state: Any) -> Any:
+        steps, _, t, low, high = state
+        value, slope = value_and_slope(t)
+        excess = jnp.log1p((value - target) / target)
+        low, high = jnp.where(excess < 0, t, low), jnp.where(excess < 0, high, t)
+        newton = t - excess * value / slope
+        inside = (low <= newton) & (newton <= high)
+        # The error after a Newton step is about the square of that step.
+        close = inside & (jnp.abs(newton - t) < eps**0.4)
+        going = ~close & (jnp.abs(excess) > eps) & (high - low > _REACH * eps)
+        return steps + 1, going, jnp.where(inside, newton, jnp.where(going, (low + high) / 2, t)), low, high
+
+    start = (0, jnp.ones_like(t, bool), t, jnp.full_like(t, -_REACH), jnp.full_like(t, _REACH))
+    return lax.while_loop(lambda state: state[1] & (state[0] < 100), improve, start)[2]
+
+
 def _quartile_ranks(n: jax.Array) -> jax.Array:
     return jnp.stack([(n - 1) // 4, n - 1 - (n - 1) // 4])
 
 
-def _rule_of_thumb(values: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:
-    n, info = _count(values).astype(values.dtype), jnp.finfo(values.dtype)
-
+def _rule_of_thumb(values: jax.Array, n: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:
     def step() -> jax.Array:
         return jnp.where(jnp.isfinite(values) & (values != low), jnp.abs(values - low), jnp.inf).min()
 
+    n, info = n.astype(values.dtype), jnp.finfo(values.dtype)
     spread = lax.cond(high > low, lambda: high - low, step)
     constant = spread == jnp.inf
     # In units of the spread, and clipped far beyond where σ could still be the smaller, no square overflows.
@@ -266,49 +290,50 @@ def _rule_of_thumb(values: jax.Array, low: jax.Array, high: jax.Array) -> jax.Ar
 @jax.custom_jvp
 def _order_statistics(values: jax.Array, ranks: jax.Array) -> jax.Array:
     """The finite values that sorting would put at `ranks`."""
-    values = jnp.where(jnp.isfinite(values), values, jnp.inf)
-    if by_platform(cpu=len(values) > 1024, accelerator=False):
+    if by_platform(cpu=values.size > 1024, accelerator=False):
         return _radix_select(values, ranks)
-    return jnp.sort(values)[ranks]
+    return jnp.sort(_missing_last(values).ravel())[ranks]
 
 
 @_order_statistics.defjvp
 def _order_statistics_jvp(primals: Any, tangents: Any) -> Any:
     found = _order_statistics(*primals)
-    tied = primals[0] == found[:, None]
-    return found, jnp.where(tied, tangents[0], 0).sum(axis=1) / tied.sum(axis=1, dtype=found.dtype)
+    tied = primals[0].ravel() == found[:, None]
+    return found, jnp.where(tied, tangents[0].ravel(), 0).sum(axis=1) / tied.sum(axis=1, dtype=found.dtype)
+
+
+def _missing_last(values: jax.Array) -> jax.Array:
+    return jnp.where(jnp.isfinite(values), values, jnp.inf)
 
 
 def _radix_select(values: jax.Array, ranks: jax.Array) -> jax.Array:
     """Find each value's bits a digit at a time, from histograms. XLA's CPU sort is far slower."""
-    width, bits = 8 * values.itemsize, 11 if len(values) > 2**14 else 8
+    width, bits = 8 * values.itemsize, 11 if values.size > 2**14 else 8
     sign = np.array(1 << (width - 1), f"uint{width}")
-    raw = values.view(sign.dtype)
-    keys = jnp.where(raw < sign, raw | sign, ~raw)  # Unsigned integers in the order of the floats.
 
     def next_digit(state: Any, unknown: jax.Array) -> Any:
         found, ranks = state
         shift = jnp.maximum(unknown, bits) - bits
-        # One histogram for the keys that begin like each wanted value, and a last one for the rest.
-        rows = jnp.int32(len(ranks))
-        for row in reversed(range(len(ranks))):
-            rows = jnp.where((keys ^ found[row]) >> unknown == 0, row, rows)
-        digits = ((keys >> shift) & (2**bits - 1)).astype("int32")
-        counts = _histogram((rows << bits) | digits, (len(ranks) + 1) << bits).reshape(-1, 2**bits)
+
+        def tally(counts: jax.Array, block: jax.Array) -> Any:
+            raw = _missing_last(block).view(sign.dtype)
+            keys = jnp.where(raw < sign, raw | sign, ~raw)  # Unsigned integers in the order of the floats.
+            # One histogram for the keys that begin like each wanted value, and a last one for the rest.
+            rows = jnp.int32(len(ranks))
+            for row in reversed(range(len(ranks))):
+                rows = jnp.where((keys ^ found[row]) >> unknown == 0, row, rows)
+            bins = (rows << bits) | ((keys >> shift) & (2**bits - 1)).astype("int32")
+            # Four copies take turns. In one, each increment of a crowded bin would wait for the last.
+            slots = 4 * bins + (jnp.arange(len(block), dtype="int32") & 3)
+            return counts.at[slots].add(1, mode="promise_in_bounds", wrap_negative_indices=False), None
+
+        copies, _ = lax.scan(tally, jnp.zeros_like(found, "int32", 4 * (len(ranks) + 1) << bits), values)
+        counts = (copies[0::4] + copies[1::4] + copies[2::4] + copies[3::4]).reshape(-1, 2**bits)
         counts = counts[jnp.argmax(found[:, None] == found, axis=1)]
         passed = counts.cumsum(axis=1) <= ranks[:, None]
         found |= passed.sum(axis=1, dtype=found.dtype) << shift
         return (found, ranks - jnp.where(passed, counts, 0).sum(axis=1, dtype=ranks.dtype)), None
 
-    start = (jnp.zeros_like(keys, shape=len(ranks)), ranks)
+    start = (jnp.zeros_like(ranks, sign.dtype), ranks)
     (found, _), _ = lax.scan(next_digit, start, np.arange(width, 0, -bits).astype(sign.dtype))
     return jnp.where(found < sign, ~found, found ^ sign).view(values.dtype)
-
-
-def _histogram(bins: jax.Array, size: int) -> jax.Array:
-    # Neighbours count into separate copies. In one, each increment of a crowded bin would wait for the last.
-    slots = 4 * bins + (jnp.arange(len(bins), dtype="int32") & 3)
-    counts = (
-        jnp.zeros(4 * size, "int32").at[slots].add(1, mode="promise_in_bounds", wrap_negative_indices=False)
-    )
-    return counts[0::4] + counts[1::4] + counts[2::4] + counts[3::4]
