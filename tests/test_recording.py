@@ -86,7 +86,7 @@ def test_a_jump_back_is_a_gap_and_a_missing_stamp_is_not():
 @pytest.mark.parametrize("library", [pd, pl])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_frames_keep_names_times_and_labels(library, dtype):
-    stamps = np.datetime64("2027-01-04", "ms") + 20 * np.arange(40)
+    stamps = np.datetime64("2027-01-04", "ms") + np.timedelta64(20, "ms") * np.arange(40)
     columns = {"when": stamps, "n": np.arange(40), "note": ["on"] * 40, "label": np.arange(40) // 30}
     frame = library.DataFrame(columns | dict(zip(NAMES, X.astype(dtype).T, strict=True)))
     run = as_recording(frame)

@@ -287,7 +287,7 @@ def _roles(table: Table, options: Options) -> tuple[list[int], Convert]:
             return decode(tidy(columns[i]), styles[i])
 
         values = stack([floats(i) for i in sensors])
-        time = scale * np.sum([floats(i) for i in clock], axis=0, dtype=np.float64) if clock else None
+        time = np.array([floats(i) for i in clock], np.float64).sum(axis=0) * scale if clock else None
         faulty = None if label is None else _faulty(tidy(columns[label]), styles[label], options.healthy)
         return Recording(values, channels, time, None, faulty, ignored)
 
@@ -313,8 +313,11 @@ def _clock(times: list[int], styles: Sequence[Style], sample: Mapping[int, np.nd
 def _epoch_unit(time: np.ndarray, name: str) -> float:
     """Seconds, unless the stamps are a spreadsheet's days, or milli-, micro- or nanoseconds since 1970."""
     start = np.fmax.reduce(time, initial=0)
-    if "date" in name and 2e4 < start < 1e5:
-        return 86400.0
+    if 2e4 < start < 1e5 and len(time) > 1:
+        # As seconds, a logger's usual periods would mean rates that nobody uses, such as 1,440 or 86,400 Hz.
+        period = 86400 * (time[-1] - time[0]) / (len(time) - 1)
+        if "date" in name or np.isclose(period, [0.1, 0.5, 1, 2, 5, 10, 60, 300, 600], rtol=1e-2).any():
+            return 86400.0
     return next((unit for unit in (1e-3, 1e-6, 1e-9) if 5e8 < start * unit < 5e9), 1.0)
 
 

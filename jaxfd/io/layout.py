@@ -15,6 +15,7 @@ MAX_PREAMBLE = 5000  # lines
 _SAMPLE = 24  # Lines that stand for the table.
 _DELIMITERS = "\t;,| "  # A space stands for any run of white space. The earlier one wins a tie.
 _VALUES = ("number", "date", "clock")
+_CONTENT = re.compile(r'[^\s;,|"\x1a\ufeff]')
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[-1%°h]|°?[CF]|\w+/\S+|[nuµμmkM]?(?:[sVAWNmgKTJ]|Hz|Pa|bar|N[·.* ]?m|VAR?|var|Wb|Wh|Ohm|Ω)"
     r"|(?i:sec(?:ond)?s?|min|volts?|amp(?:ere)?s?|watts?|rpm|rad|deg ?\w?|p\.?u\.?|sequence|units?|ts|rn)"
@@ -56,7 +57,7 @@ def lines(text: str) -> Iterator[Line]:
                     line = " ".join([line, *(part for _, part in islice(numbered, end - index))])
                 if '"' in after or _is_row(after):
                     break
-        if line.strip(_DELIMITERS + '"\x1a\xa0\ufeff'):
+        if _CONTENT.search(line):
             yield index, line.lstrip("\ufeff")
 
 
@@ -130,7 +131,7 @@ def _coverage(tail: Sequence[str], delimiter: str) -> int:
     """How many characters this delimiter leaves in cells that are numbers or times."""
     rows = [split(line[:2000], delimiter) for line in tail]
     cells = (cell for row in rows if len(row) > 1 for cell in row)
-    return sum(len(cell) for cell in cells if kind_of(cell) in _VALUES)
+    return sum(len(cell.strip(",")) for cell in cells if kind_of(cell) in _VALUES)
 
 
 def _one_column_of_commas(head: Sequence[Line], delimiter: str, decimal: str | None) -> bool:
