@@ -53,10 +53,8 @@ class _ScaledWavelets(NamedTuple):
     scales: bytes
     n: int
 
-    def taps(self) -> np.ndarray:
-        filters = [self._filter(scale) for scale in np.frombuffer(self.scales)]
-        reach = max(len(h) for h in filters) // 2
-        return np.stack([np.pad(h, reach - len(h) // 2) for h in filters])
+    def taps(self) -> list[np.ndarray]:
+        return [self._filter(scale) for scale in np.frombuffer(self.scales)]
 
     def _filter(self, scale: float) -> np.ndarray:
         """Resample the integral, reverse it and difference it. Lag 0 is in the middle."""

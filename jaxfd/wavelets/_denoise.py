@@ -122,11 +122,10 @@ def _choose(x: jax.Array, filters: Filters, mode: str, depth: int, by_dtw: bool,
     def per_band(statistic: Callable[[jax.Array], jax.Array]) -> jax.Array:
         return jnp.stack([statistic(w) for w in details], -1)
 
-    count = np.array([w.shape[-1] for w in details], details[0].dtype)
+    count = per_band(lambda w: jnp.full(w.shape[:-1], w.shape[-1], w.dtype))
     # The first axis holds the two sides of a band: its negative and its positive coefficients.
     peak = jnp.stack([per_band(lambda w: -w.min(-1, initial=0)), per_band(lambda w: w.max(-1, initial=0))])
     total = jnp.stack([per_band(lambda w: -w.clip(max=0).sum(-1)), per_band(lambda w: w.clip(min=0).sum(-1))])
-    count = jnp.broadcast_to(count, total.shape[1:])
     mean = (total[1] - total[0]) / count  # eq 11
     psr = peak / jnp.where(total > 0, total, 1)  # eqs 20–21
     j, last = lax.broadcasted_iota(int, mean.shape, mean.ndim - 1) + 1, level[..., None]
@@ -189,4 +188,6 @@ def _apply(
     for j in range(low.shape[-1]):
         w, lower, upper = bands[-1 - j], low[..., j, None], high[..., j, None]
         bands[-1 - j] = jnp.where(jnp.isnan(lower), jnp.nan, jnp.where((lower < w) & (w < upper), 0, w))
-    return jnp.moveaxis(reconstruct(bands, filters, mode, -1)[..., : x.shape[-1]], -1, axis)
+    return jnp.moveaxis(
+        reconstruct(bands, filters, mode == "periodization", -1)[..., : x.shape[-1]], -1, axis
+    )

@@ -3,7 +3,7 @@
 import functools
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jaxfd.wavelets._mallat import Filters, decompose, reconstruct
 from jaxfd.wavelets._signal import as_signal, check_mode
 
-Wavelet = str | pywt.Wavelet
+Wavelet: TypeAlias = str | pywt.Wavelet
 
 
 def dwt(
@@ -61,7 +61,7 @@ def waverec(
     bands: list[Any] = [None if band is None else as_signal(band, axis) for band in coeffs]
     if bands[0] is None:
         bands[0] = jnp.zeros_like(bands[1])
-    return reconstruct(bands, filters_of(wavelet), mode, axis)
+    return reconstruct(bands, filters_of(wavelet), mode == "periodization", axis)
 
 
 def check_level(level: int, n: int, filters: Filters, least: int) -> int:

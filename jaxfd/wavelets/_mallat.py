@@ -1,7 +1,7 @@
 """Mallat's pyramid: filter and halve, or double and filter, once per level.
 
-Filters are sums of shifted slices, which XLA turns into one vector loop. On a CPU its convolution is ten
-times slower.
+Filters are sums of shifted slices, which XLA turns into one vector loop. On a CPU its convolution is
+several times slower.
 """
 
 import functools
@@ -36,12 +36,12 @@ def decompose(x: jax.Array, filters: Filters, mode: str, level: int, axis: int) 
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3))
-def reconstruct(bands: list[jax.Array], filters: Filters, mode: str, axis: int) -> jax.Array:
+def reconstruct(bands: list[jax.Array], filters: Filters, periodized: bool, axis: int) -> jax.Array:
     x = time_last(bands[0], axis)
     for band in bands[1:]:
         detail = jnp.zeros_like(x) if band is None else time_last(band, axis)
-        _check_level(x.shape, detail.shape, filters, mode)
-        pairs = _unfused(lambda a, d: _synthesise(a[..., : d.shape[-1]], d, filters, mode), x, detail)
+        _check_level(x.shape, detail.shape, filters, periodized)
+        pairs = _unfused(lambda a, d: _synthesise(a[..., : d.shape[-1]], d, filters, periodized), x, detail)
         x = lax.collapse(pairs, -2)
     return jnp.moveaxis(x, -1, axis)
 
@@ -70,11 +70,11 @@ def _halve(x: jax.Array, h: tuple[float, ...]) -> jax.Array:
     return _sum([w * lax.slice_in_dim(x, j, j + span, 2, axis=-1) for j, w in enumerate(h[::-1])])
 
 
-def _synthesise(a: jax.Array, d: jax.Array, filters: Filters, mode: str) -> jax.Array:
+def _synthesise(a: jax.Array, d: jax.Array, filters: Filters, periodized: bool) -> jax.Array:
     """`x[t] = Σ_i a[i] g[t + shift − 2i] + d[i] h[t + shift − 2i]`, in pairs of samples: (..., m, 2)."""
     half = len(filters.rec_lo) // 2
     m, shift = a.shape[-1] - half + 1, 2 * half - 2
-    if mode == "periodization":
+    if periodized:
         m, shift = a.shape[-1], half - 1 + 2 * (half // 2)
         a, d = _unfused(lambda *bands: [extend(c, half // 2, half // 2, "periodic") for c in bands], a, d)
 
@@ -108,13 +108,13 @@ def _unfused(function: Callable[..., Any], *args: jax.Array) -> Any:
     )
 
 
-def _check_level(a: tuple[int, ...], d: tuple[int, ...], filters: Filters, mode: str) -> None:
+def _check_level(a: tuple[int, ...], d: tuple[int, ...], filters: Filters, periodized: bool) -> None:
     if a[:-1] != d[:-1] or a[-1] - d[-1] not in (0, 1):
         raise ValueError(
             f"Expected a detail of the approximation's shape {a} (time last) or one sample shorter, got {d}. "
             "Pass the wavelet, mode and axis that made the coefficients."
         )
-    if mode != "periodization" and d[-1] < len(filters.rec_lo) // 2:
+    if not periodized and d[-1] < len(filters.rec_lo) // 2:
         raise ValueError(
             f"Expected at least {len(filters.rec_lo) // 2} coefficients in a band, got {d[-1]}. "
             "Pass the wavelet, mode and axis that made the coefficients."

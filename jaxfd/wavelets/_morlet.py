@@ -49,7 +49,7 @@ class MorletBank:
         size = 4 * self.reach
         f, periods = np.fft.fftfreq(size), self.periods[:, None]
         # A band wraps round the Nyquist frequency: cut off there, its filter would ring for ever.
-        gain = sum(np.exp(-0.5 * (OMEGA * (periods * alias - 1)) ** 2) for alias in (f, f + 1))
+        gain = np.sum([np.exp(-0.5 * (OMEGA * (periods * alias - 1)) ** 2) for alias in (f, f + 1)], axis=0)
         # The low-pass band stands for the sum of all the voices that would follow the last.
         plateau = self.voices / math.log(2) * math.sqrt(2 * math.pi) / OMEGA
         low = plateau * ndtr(OMEGA * (1 - np.abs(f) * periods[-1] * 2 ** (0.5 / self.voices)))

@@ -17,7 +17,8 @@ def as_signal(data: Any, axis: int) -> jax.Array | np.ndarray:
         raise ValueError(f"Expected an array with an axis {axis}, got shape {x.shape}. Pass the time axis.")
     if x.shape[axis] == 0:
         raise ValueError(f"Expected at least one sample along axis {axis}, got shape {x.shape}.")
-    return x
+    # JAX would wrap 64-bit counts round to 32 bits before they became floats.
+    return x.astype(float) if isinstance(x, np.ndarray) and x.dtype.kind in "iu" else x
 
 
 def as_real_signal(data: Any, axis: int) -> jax.Array | np.ndarray:

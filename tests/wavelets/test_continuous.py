@@ -6,6 +6,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from jaxfd import wavelets
 from jaxfd.reference import wavelets as reference
+from jaxfd.wavelets import _overlap_save
 
 PARAMETERS = {"cmor": "1.5-1.0", "shan": "1.5-1.0", "fbsp": "2-1.0-0.5"}
 NAMES = [name + PARAMETERS.get(name, "") for name in pywt.wavelist(kind="continuous")]
@@ -31,8 +32,8 @@ def test_every_wavelet_matches_pywavelets(wavelet):
 
 
 @pytest.mark.parametrize("wavelet", ["mexh", "cmor1.5-1.0"])
-def test_many_blocks_and_groups_of_scales_in_float32(wavelet):
-    x, scales = noise(2503, 7), np.linspace(1, 7, 37)
+def test_many_blocks_and_short_and_long_filters_in_float32(wavelet):
+    x, scales = noise(20_011, 3), [*np.geomspace(1, 100, 20), 2]
     got = wavelets.cwt(x, scales, wavelet, axis=0)
     assert got.real.dtype == "float32"
     assert_close(got, reference.cwt(x, scales, wavelet, axis=0), 2e-6)
@@ -65,12 +66,18 @@ def test_gradients_under_vmap_and_sharding():
     assert_close(wavelets.cwt(x[0], scales, "gaus1"), reference.cwt(x[0], scales, "gaus1"), 2e-6)
 
 
+def test_the_accelerators_block_sizes(monkeypatch):
+    monkeypatch.setattr(_overlap_save, "by_platform", lambda cpu, accelerator: accelerator)
+    x, scales = noise(70_001), [2, 90]
+    assert_close(wavelets.cwt(x, scales, "cgau1"), reference.cwt(x, scales, "cgau1"), 2e-6)
+
+
 def test_the_program_does_not_grow_with_the_number_of_scales():
     def lines(count):
-        scales = np.linspace(1, 16, count)
+        scales = np.linspace(1, 128, count)
         return jax.jit(lambda x: wavelets.cwt(x, scales, "morl")).lower(noise(5000)).as_text().count("\n")
 
-    assert lines(800) <= lines(200)
+    assert lines(256) <= lines(32)
 
 
 @pytest.mark.parametrize(

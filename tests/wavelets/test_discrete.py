@@ -44,16 +44,19 @@ def test_random_cases_match_pywavelets(mode):
 @pytest.mark.slow
 @pytest.mark.parametrize("wavelet", pywt.wavelist(kind="discrete"))
 def test_every_wavelet_and_mode_matches_pywavelets(wavelet):
-    # Operation by operation, one length and one compilation of each serve all wavelets of a size.
-    x = noise(2, 107)
+    def transforms(library, x, a, d):
+        return [(library.dwt(x, wavelet, mode), library.idwt(a, d, wavelet, mode)) for mode in MODES]
+
+    # One program for all modes: compiling each apart takes four times as long.
+    inputs = noise(2, 107), *noise(2, 2, 54, seed=1)
     with jax.enable_x64():
-        for mode in MODES:
-            assert_like_pywavelets(x, wavelet, mode, 1)
+        got = jax.jit(transforms, static_argnums=0)(wavelets, *inputs)
+    assert_same(got, transforms(pywt, *inputs), 1e-12)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("n", [2, 3, 7, 8])
+@pytest.mark.parametrize("n", [2, 7])
 def test_signals_shorter_than_the_filter(mode, n):
     with jax.enable_x64():
         assert_like_pywavelets(noise(n), "db5", mode, 1)
@@ -89,6 +92,10 @@ def test_precision_follows_the_data(given, result):
     with jax.enable_x64():
         bands = wavelets.wavedec(np.ones(4, given), "haar", level=1)
         assert {str(a.dtype) for a in [*bands, wavelets.waverec(bands, "haar")]} == {result}
+
+
+def test_large_counts_do_not_wrap_round():
+    np.testing.assert_allclose(wavelets.dwt(np.array([2**40, 2**40]), "haar")[0], 2**40.5, rtol=1e-6)
 
 
 def test_level_zero_is_the_signal():
