@@ -1,0 +1,111 @@
+"""Fit, adapt, score and detect."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxfd import blocks, inputs
+from jaxfd.events import Detection, Rule
+from jaxfd.methods.base import Fitted, Progress, Task, check_whole, configure
+from jaxfd.model import Model
+from jaxfd.recording import by_position
+from jaxfd.stages import Chain, Scale, chain
+
+
+def fit(
+    healthy: Any,
+    method: str = "cfan",
+    far: float = 0.01,
+    seed: int = 0,
+    *,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Model:
+    """Learn what a healthy machine looks like, from one recording or a list of separate runs.
+
+    `far` is the share of fresh healthy rows that may alarm; 0 puts each limit at the highest healthy value.
+    `progress(step, steps)` is called as a network trains. Other keywords are the method's options.
+    """
+    recipe = configure(method, options)
+    if not 0 <= far <= 0.5:
+        raise ValueError(f"far is a share from 0 to 0.5, such as 0.01 for 1%; got {far}")
+    check_whole("seed", seed, 0, 2**32 - 1)
+    runs = inputs.healthy_runs(healthy)
+    channels = runs[0].channels or inputs.numbered(runs[0].values.shape[1])
+    values, rows = inputs.cleaned(runs, channels, recipe.rows_needed(len(channels)))
+    centre, spread = inputs.centre_and_spread(values, channels)
+    scale = Scale(spread)
+    fitted = recipe.fit(Task(scale.on_host([run - centre for run in values]), far, seed, progress))
+    model = Model(
+        pipeline=chain(scale, fitted.stage),
+        centre=centre,
+        rate=np.array(inputs.rate_of(runs)),
+        notes={
+            **fitted.notes,
+            "rows": np.array([rows]),
+            "unused rows": np.array([sum(map(len, runs)) - rows]),
+        },
+        method=method,
+        options=tuple(vars(recipe).items()),
+        far=float(far),
+        channels=channels,
+        named=runs[0].channels is not None,
+    )
+    return on_device(model)
+
+
+def adapt(model: Model, healthy: Any, seed: int = 0, *, progress: Progress | None = None) -> Model:
+    """A new model that also covers the condition of these healthy rows. It needs no earlier recording."""
+    check_whole("seed", seed, 0, 2**32 - 1)
+    runs = inputs.healthy_runs(healthy, model)
+    recipe = configure(model.method, dict(model.options))
+    values, rows = inputs.cleaned(runs, model.channels, recipe.rows_needed(len(model.channels)))
+    assert isinstance(model.pipeline, Chain)
+    scale, *rest = model.pipeline.stages
+    assert isinstance(scale, Scale)
+    task = Task(scale.on_host([run - np.asarray(model.centre) for run in values]), model.far, seed, progress)
+    fitted = recipe.adapt(Fitted(chain(*rest), model.notes), task)
+    counts = {"rows": rows, "unused rows": sum(map(len, runs)) - rows}
+    notes = {**fitted.notes, **{name: np.append(model.notes[name], count) for name, count in counts.items()}}
+    return on_device(dataclasses.replace(model, pipeline=chain(scale, fitted.stage), notes=notes))
+
+
+def score(model: Model, x: Any) -> jax.Array:
+    """One score per row, (time,): 1.0 is the limit, and NaN a row that cannot be judged.
+
+    It is pure, and works under `jit`, `vmap`, `grad` and `shard_map`.
+    """
+    if not isinstance(x, jax.Array):
+        if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(model)):
+            return jax.device_put(detect(model, x).score)
+        x = jnp.asarray(inputs.for_model(model, x).values)
+    if x.ndim not in (1, 2):
+        raise ValueError(
+            f"expected values of shape (time, channel), got shape {x.shape}: use vmap for a batch"
+        )
+    by_position((*x.shape, 1)[:2], model.channels)
+    return _score(model.pipeline, model.centre, x)
+
+
+@jax.jit
+def _score(pipeline: Chain, centre: jax.Array, x: jax.Array) -> jax.Array:
+    return blocks.sweep(pipeline, (x.reshape(len(x), len(centre)) - centre[None]).astype(jnp.float32))[:, 0]
+
+
+def detect(model: Model, x: Any, *, k: int = 1, n: int = 1, merge: int = 16) -> Detection:
+    """Scores, alarms and events for a recording.
+
+    An alarm needs `k` of the last `n` rows over the limit. Alarms at most `merge` rows apart are one event.
+    """
+    rule = Rule(k, n, merge)
+    run = inputs.for_model(model, x)
+    values, inserted = inputs.unbroken(run)
+    scores = np.delete(blocks.sweep_host(model.pipeline, values, np.asarray(model.centre))[:, 0], inserted)
+    return Detection(scores, rule.alarms(scores), ~np.isnan(scores), run, rule)
+
+
+def on_device(model: Model) -> Model:
+    return jax.device_put(jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), model))

@@ -1,0 +1,93 @@
+"""Run a stage over a whole recording, a block at a time, so that working memory does not grow with it."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxfd.device import by_platform
+from jaxfd.stages.base import Carry, Stage
+
+
+def block_rows(channels: int) -> int:
+    """A block that stays in a CPU's cache, or fills an accelerator."""
+    return by_platform(cpu=1024, accelerator=2 ** min(18, 23 - math.ceil(math.log2(channels))))
+
+
+def sweep(stage: Stage, x: jax.Array) -> jax.Array:
+    """The stage's output for each row of `x`, with its delay taken out. Pure and differentiable."""
+    rows = len(x) + stage.delay
+    count = max(1, -(-rows // block_rows(x.shape[1])))
+    size = block_rows(x.shape[1]) if count > 1 else max(rows, 1)
+    blocks = jnp.pad(x, ((0, count * size - len(x)), (0, 0)), constant_values=jnp.nan).reshape(
+        count, size, -1
+    )
+    outputs = jax.lax.scan(stage.step, stage.init(blocks[0]), blocks)[1]
+    return outputs.reshape(-1, *outputs.shape[2:])[stage.delay : rows]
+
+
+def sweep_host(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """`sweep(stage, x − centre)` from and to NumPy. Recordings of many lengths share one program."""
+    rows = len(x) + stage.delay
+    buffer = _aligned(capacity(rows), x.shape[1])
+    subtract(x, centre, buffer[: len(x)])
+    size = min(block_rows(x.shape[1]), len(buffer))
+    blocks = -(-rows // size)
+    buffer[len(x) : blocks * size] = np.nan
+    outputs = np.asarray(sweep_prefix(stage, buffer.reshape(-1, size, x.shape[1]), blocks))
+    return outputs.reshape(len(buffer), -1)[stage.delay : rows]
+
+
+def output_width(stage: Stage, channels: int) -> int:
+    """Found by tracing, which also shows that the stage's parts fit. A short `sweep_host` reuses the trace."""
+    size = min(block_rows(channels), capacity(0))
+    blocks = jax.ShapeDtypeStruct((capacity(0) // size, size, channels), jnp.float32)
+    return math.prod(sweep_prefix.eval_shape(stage, blocks, 0).shape[2:])
+
+
+def capacity(rows: int) -> int:
+    """The rows to allocate. A CPU never touches the spare ones; an accelerator has to be sent them."""
+    size, growth = by_platform(cpu=(2**16, 8), accelerator=(2**12, 4))
+    while size < rows:
+        size *= growth if size < 2**22 else 2
+    return size
+
+
+def subtract(x: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
+    """Centre in the precision of `x`, and only then round to the float32 of `out`."""
+    # Rows are taken 64 at a time because NumPy is slow over a short last axis.
+    whole = len(x) // 64 * 64 if x.flags.c_contiguous else 0
+    try:
+        with np.errstate(over="raise"):
+            if whole:
+                wide = (-1, 64 * len(centre))
+                np.subtract(x[:whole].reshape(wide), np.tile(centre, 64), out=out[:whole].reshape(wide))
+            np.subtract(x[whole:], centre, out=out[whole:])
+    except (
+        FloatingPointError
+    ):  # A value past float32 is wild, which alarms, and not infinite, which is missing.
+        subtract(np.where(np.isfinite(x), np.clip(x, -1e38, 1e38), np.nan), centre, out)
+
+
+@jax.jit
+def sweep_prefix(stage: Stage, blocks: jax.Array, count: int) -> jax.Array:
+    """The outputs for the first `count` of `blocks`, (block, time, channel), and zeros for the rest."""
+
+    def advance(i: jax.Array, state: tuple[Carry, jax.Array]) -> tuple[Carry, jax.Array]:
+        carry, output = step(stage, state[0], blocks[i])
+        return carry, jax.lax.dynamic_update_index_in_dim(state[1], output, i, 0)
+
+    step = jax.jit(type(stage).step)  # Traced once, for both the shape and the loop.
+    carry = stage.init(blocks[0])
+    output = step.eval_shape(stage, carry, blocks[0])[1]
+    return jax.lax.fori_loop(
+        0, count, advance, (carry, jnp.zeros((len(blocks), *output.shape), output.dtype))
+    )[1]
+
+
+def _aligned(rows: int, channels: int) -> np.ndarray:
+    """JAX reads a host array in place only if it starts on a 64-byte boundary."""
+    flat = np.empty(rows * channels + 16, np.float32)
+    start = -flat.ctypes.data % 64 // 4
+    return flat[start : start + rows * channels].reshape(rows, channels)

@@ -1,0 +1,53 @@
+"""The command line: the only owner of the terminal and of JAX's global settings.
+
+Commands import JAX and the rest of jaxfd when they run, so that `--help` answers at once.
+"""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from jaxfd.cli import detecting, fitting, terminal
+
+app = typer.Typer(
+    help="Detect faults in traction drives and other multichannel sensor data.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (fitting.fit, fitting.adapt, detecting.detect):
+    app.command()(command)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status. A user's mistake is one line on standard error."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: terminal.note(f"warning: {message}")
+            status = app(list(arguments) or ["--help"], prog_name="jaxfd", standalone_mode=False)
+        sys.stdout.flush()
+        return status or 0
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+    except typer.TyperException as error:
+        terminal.note(f"error: {error.format_message()}")
+        return 2
+    except OSError as error:
+        terminal.note(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except (ValueError, FloatingPointError, ImportError, MemoryError) as error:
+        terminal.note(f"error: {error}")
+    return 1
+
+
+def main() -> None:
+    from jaxfd.cli import cache
+
+    cache.enable()
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,86 @@
+"""The options with which every command reads recordings, and the check on where it writes."""
+
+import dataclasses
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from jaxfd.model import Model
+    from jaxfd.recording import Recording
+
+Recordings = Annotated[list[str], Argument(metavar="FILE...", help="Recordings; - is standard input.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model from fit or adapt.")]
+Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]
+Seed = Annotated[int, Option(help="Seeds the random numbers.")]
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    channels: Annotated[str | None, Option(help="Columns to take, as a,b,c. Default: every sensor.")] = None
+    rows: Annotated[str | None, Option(help="Rows to take from each file, as START:STOP, from 0.")] = None
+    time: Annotated[str | None, Option(help="The column of times.")] = None
+    label: Annotated[str | None, Option(help="The column that marks faulty rows.")] = None
+    healthy: Annotated[str | None, Option(help="The label of healthy rows.")] = None
+    group: Annotated[str | None, Option(help="The sheet, channel group or variable.")] = None
+    encoding: Annotated[str, Option(help="Of a text file.")] = "utf-8"
+    decimal: Annotated[str | None, Option(help="The decimal mark, where it is in doubt.")] = None
+    day_first: Annotated[bool | None, Option("--day-first/--month-first", help="For dates in doubt.")] = None
+    transpose: Annotated[bool | None, Option(help="Whether the file has one row for each channel.")] = None
+
+    def options(self, model: "Model | None" = None) -> dict[str, Any]:
+        """The keywords for `read`. A model's named channels are the default."""
+        channels = list(model.channels) if model is not None and model.named else None
+        if self.channels is not None:
+            channels = self.channels.split(",")
+        return {name: value for name, value in vars(self).items() if name != "rows"} | {"channels": channels}
+
+    def span(self) -> tuple[int, int | None]:
+        start, colon, stop = (part.strip() for part in (self.rows or ":").partition(":"))
+        if not colon or not all(part.isdecimal() for part in (start, stop) if part):
+            raise ValueError(f"--rows takes START:STOP, such as 0:1500 or 2000:, got {self.rows!r}")
+        return int(start or 0), int(stop) if stop else None
+
+    def read(self, path: str, model: "Model | None" = None) -> "Recording":
+        from jaxfd.io.reader import read
+
+        start, stop = self.span()
+        run = read(path, **self.options(model))
+        if not len(part := run[start:stop]):
+            raise ValueError(f"--rows {self.rows} takes none of the {len(run):,} rows of {path}")
+        return part
+
+
+def reads(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the fields of `Reading` as options, in place of its parameter `reading`."""
+    shared = inspect.signature(Reading).parameters
+    own = [p for name, p in inspect.signature(command).parameters.items() if name != "reading"]
+
+    @functools.wraps(command)
+    def wrapped(**given: Any) -> None:
+        command(reading=Reading(**{name: given.pop(name) for name in shared}), **given)
+
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {p.name: p.annotation for p in parameters}
+    return wrapped
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[str | Path]) -> None:
+    """Refuse, before any work is done, an output that cannot be written or that is also an input."""
+    taken = [path for path in inputs if path != "-"]
+    for output in filter(None, outputs):
+        if output.is_dir():
+            raise ValueError(f"cannot write {output}: it is a folder")
+        if not output.resolve().parent.is_dir():
+            raise ValueError(f"cannot write {output}: the folder {output.parent} does not exist")
+        for path in taken:
+            both_exist = output.exists() and os.path.exists(path)
+            if output.samefile(path) if both_exist else output.resolve() == Path(path).resolve():
+                raise ValueError(f"will not write {output}: this command also uses it as {path}")
+        taken.append(output)

@@ -1,0 +1,98 @@
+"""From scores to alarms and events. NumPy only."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxfd.recording import Recording
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A row alarms when it and at least `k` of the last `n` rows in all are over the limit.
+
+    Alarms with at most `merge` quiet rows between them are one event.
+    """
+
+    k: int = 1
+    n: int = 1
+    merge: int = 16
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.k <= self.n and self.merge >= 0):
+            raise ValueError(
+                f"expected 1 ≤ k ≤ n and merge ≥ 0, got k={self.k}, n={self.n}, merge={self.merge}"
+            )
+
+    def alarms(self, score: np.ndarray) -> np.ndarray:
+        over = score > 1
+        if self.k == 1:
+            return over
+        recent = np.cumsum(over)
+        recent[self.n :] -= recent[: -self.n].copy()
+        return over & (recent >= self.k)
+
+    def spans(self, alarm: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        """The start and stop of each event, (event, 2). No event spans one of the `gaps` in time."""
+        rows = np.flatnonzero(alarm)
+        apart = (np.diff(rows) > self.merge + 1) | (np.diff(np.searchsorted(gaps, rows, side="right")) > 0)
+        return np.column_stack([np.r_[rows[:1], rows[1:][apart]], np.r_[rows[:-1][apart], rows[-1:]] + 1])
+
+
+@dataclass(frozen=True)
+class Event:
+    """Rows `start` up to, but not including, `stop`. Times are those of its first and last rows, in seconds."""
+
+    start: int
+    stop: int
+    start_time: float | None
+    stop_time: float | None
+    peak: float
+    channels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Detection:
+    """`score`, `alarm` and `valid` have one entry per input row. A row that is not valid has a NaN score."""
+
+    score: np.ndarray
+    alarm: np.ndarray
+    valid: np.ndarray
+    recording: Recording
+    rule: Rule
+
+    @functools.cached_property
+    def missing(self) -> int:
+        """How many rows hold a missing value."""
+        return int(np.count_nonzero(~np.isfinite(self.recording.values[~self.valid]).all(axis=1)))
+
+    @functools.cached_property
+    def events(self) -> list[Event]:
+        return [
+            Event(
+                start, stop, self._time(start), self._time(stop - 1), float(np.nanmax(self.score[start:stop]))
+            )
+            for start, stop in self.rule.spans(self.alarm, self.recording.gaps()).tolist()
+        ]
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame of the rows' times, scores, alarms and validity."""
+        import pandas as pd
+
+        return pd.DataFrame(self.columns())
+
+    def columns(self) -> dict[str, np.ndarray]:
+        time = {} if self.recording.time is None else {"time": self.recording.time}
+        return time | {"score": self.score, "alarm": self.alarm, "valid": self.valid}
+
+    def _time(self, row: int) -> float | None:
+        time, rate = self.recording.time, self.recording.rate
+        if time is not None:
+            return None if np.isnan(time[row]) else float(time[row])
+        return row / rate if rate else None
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.score):,} rows, {self.valid.sum():,} valid, {self.alarm.sum():,} in alarm"
+        return f"Detection({counts}, {len(self.events):,} events)"

@@ -1,0 +1,22 @@
+"""The steps that detectors are made of. Subclass `Stage` to add your own."""
+
+from jaxfd.stages.base import Chain, Lowest, Stage, chain, lowest, static
+from jaxfd.stages.energy import Energy
+from jaxfd.stages.flow import Flow
+from jaxfd.stages.limits import Limits
+from jaxfd.stages.predict import Predict
+from jaxfd.stages.scale import Scale
+
+__all__ = [
+    "Chain",
+    "Energy",
+    "Flow",
+    "Limits",
+    "Lowest",
+    "Predict",
+    "Scale",
+    "Stage",
+    "chain",
+    "lowest",
+    "static",
+]

@@ -1,0 +1,58 @@
+"""Average statistics over several windows at once, and compare each with its limit."""
+
+import itertools
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxfd.stages.base import Carry, Count, Stage, remember, static, unseen
+
+Array = TypeVar("Array", jax.Array, np.ndarray)
+
+
+def widen(means: Array, window: int, wider: int) -> Array:
+    """Means over `wider` rows from means over `window`: (feature, wider − window + time) -> (feature, time).
+
+    Each is a fresh sum of a few terms, so unlike a running sum it cannot drift. It also takes NumPy arrays.
+    """
+    rows = means.shape[1] - (wider - window)
+    parts = [means[:, start : start + rows] for start in range(0, wider, window)]
+    return sum(parts[1:], parts[0]) * (window / wider)
+
+
+class Limits(Stage):
+    """Non-negative statistics to one score: the furthest that a windowed mean has gone from its base to its limit.
+
+    `windows` starts at 1 and each divides the next. Arrays are (window, statistic): `bases` are the usual healthy
+    values, and `limits` are infinite where a pair is not watched. A mean is held to its entry in `caps`
+    before it joins a longer one, so that a spike does not keep the long windows in alarm. A window that has not
+    filled is left out. A row is judged when its first statistic is known.
+    """
+
+    limits: jax.Array
+    bases: jax.Array
+    caps: jax.Array
+    windows: tuple[int, ...] = static()
+
+    @property
+    def memory(self) -> int:
+        return self.windows[-1] - 1
+
+    def init(self, block: jax.Array) -> Carry:
+        return tuple(unseen(block, wider - window) for window, wider in itertools.pairwise(self.windows))
+
+    def step(self, carry: Carry, block: jax.Array, count: Count = None) -> tuple[Carry, jax.Array]:
+        means, carries = block.T, []
+        worst = self._ratio(0, means)
+        for level, (window, wider) in enumerate(itertools.pairwise(self.windows)):
+            history, joined = remember(carry[level], jnp.minimum(means, self.caps[level, :, None]), count)
+            means = widen(joined, window, wider)
+            worst = jnp.maximum(worst, self._ratio(level + 1, means))
+            carries.append(history)
+        return tuple(carries), jnp.where(jnp.isnan(block[:, :1]), jnp.nan, worst.max(axis=0)[:, None])
+
+    def _ratio(self, level: int, means: jax.Array) -> jax.Array:
+        base, limit = self.bases[level, :, None], self.limits[level, :, None]
+        return jnp.where(means > base, means - base, 0) * (1 / (limit - base))
