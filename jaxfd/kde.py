@@ -311,7 +311,7 @@ def _radix_select(values: jax.Array, ranks: jax.Array) -> jax.Array:
     width, bits = 8 * values.itemsize, 11 if values.size > 2**14 else 8
     sign = np.array(1 << (width - 1), f"uint{width}")
 
-    def next_digit(state: Any, unknown: jax.Array) -> Any:
+    def next_digit(state: Any, unknown: Any) -> Any:
         found, ranks = state
         shift = jnp.maximum(unknown, bits) - bits
 

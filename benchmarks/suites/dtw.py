@@ -1,4 +1,4 @@
-"""Dynamic time warping with the squared cost, the only one that every peer has. The peers are float64 only."""
+"""Dynamic time warping with the squared cost, which every peer has. The peers are float64 only."""
 
 import functools
 import os

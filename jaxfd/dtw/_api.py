@@ -14,8 +14,8 @@ from jaxfd.dtw._checks import as_array, check_normalize, check_room, check_serie
 from jaxfd.dtw._grid import Cost, Grid
 from jaxfd.dtw._lanes import last_cell
 from jaxfd.dtw._path import Path, cheapest_path
-from jaxfd.dtw._rules import COST, COST_AND_LENGTH, SOFT_COST, Cells
-from jaxfd.dtw._sweep import sweep
+from jaxfd.dtw._rules import COST, COST_AND_LENGTH, Cells
+from jaxfd.dtw._soft import soft_cost
 
 Normalize = Literal["length", "root"] | None
 
@@ -75,7 +75,7 @@ def soft_distance(
     It lies below `distance`, reaches it as γ goes to 0, and can be negative.
     """
     if np.ndim(gamma) or not (isinstance(gamma, jax.core.Tracer) or 0 < np.asarray(gamma) < np.inf):
-        raise ValueError(f"gamma must be one positive number, got {gamma}. For gamma = 0, call `distance`.")
+        raise ValueError(f"gamma must be one positive number, got {gamma!r}. For gamma = 0, call `distance`.")
     return _soft_distance(as_array(a), as_array(b), gamma, cost, radius)
 
 
@@ -121,7 +121,7 @@ def _soft_distance(a: jax.Array, b: jax.Array, gamma: jax.Array, cost: Cost, rad
     gamma = jnp.asarray(gamma, a.dtype)
     unit = jnp.sqrt(gamma) if cost == "squared" else gamma
     origin = lax.stop_gradient(a[0])
-    total = gamma * _soft_cost((a - origin) / unit, (b - origin) / unit, grid)
+    total = gamma * soft_cost((a - origin) / unit, (b - origin) / unit, grid)
     return jnp.where(_finite(a, b), total, jnp.nan)
 
 
@@ -157,22 +157,6 @@ def _path_or_none(a: jax.Array, b: jax.Array, grid: Grid) -> Path:
     return Path(
         jnp.where(finite, indices, -1), jnp.where(finite, length, 0), jnp.where(finite, total, jnp.nan)
     )
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def _soft_cost(a: jax.Array, b: jax.Array, grid: Grid) -> jax.Array:
-    return last_cell(a, b, grid, SOFT_COST)[0]
-
-
-@_soft_cost.defjvp
-def _soft_cost_jvp(grid: Grid, primals: Any, tangents: Any) -> Any:
-    check_room(grid, cell_bytes=16)
-
-    def plain(a: jax.Array, b: jax.Array) -> jax.Array:
-        (total,), _ = sweep(a.T[..., None], b.T[..., None], grid, SOFT_COST, differentiable=True)
-        return total[0]
-
-    return jax.jvp(plain, primals, tangents)
 
 
 def _finite(a: jax.Array, b: jax.Array) -> jax.Array:

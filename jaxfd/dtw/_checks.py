@@ -1,4 +1,4 @@
-"""What the public functions accept. All checks but `as_array` run while tracing, so a warm call skips them."""
+"""What the public functions accept. The checks run while tracing, so a warm call skips them."""
 
 import math
 import numbers

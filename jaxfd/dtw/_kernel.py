@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+from jax.custom_batching import sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxfd.device import by_platform
@@ -21,6 +22,13 @@ def one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     def marked(*args: Any) -> Any:
         (first, *others), tree = jax.tree.flatten(jax.jit(function)(*args))
         first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
-        return tree.unflatten([first, *others])
+        return jax.tree.unflatten(tree, [first, *others])
 
     return by_platform(cpu=marked, accelerator=function)
+
+
+def one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`one_kernel`, with `vmap` as a loop around it. Derivatives come from the unmarked function."""
+    looped: Any = jax.custom_jvp(sequential_vmap(one_kernel(function)))
+    looped.defjvp(lambda primals, tangents: jax.jvp(function, primals, tangents))
+    return by_platform(cpu=looped, accelerator=function)

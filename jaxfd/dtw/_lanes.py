@@ -25,7 +25,9 @@ def last_cell(a: jax.Array, b: jax.Array, grid: Grid, rule: Rule) -> Cells:
         pairs = len(xs)
         lanes = by_platform(cpu=_cpu_lanes(pairs, grid.width), accelerator=max(pairs, 1))
         tiles = [_tiles(series, lanes) for series in (xs, ys)]
-        cells = one_kernel(lambda tiles: lax.map(lambda tile: sweep(*tile, grid, rule)[0], tiles))(tiles)
+        cells = one_kernel(lambda tiles: lax.map(lambda tile: sweep(tile[0], tile[1], grid, rule)[0], tiles))(
+            tiles
+        )
         return tuple(x.ravel()[:pairs] for x in cells)
 
     @solve.def_vmap

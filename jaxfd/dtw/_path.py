@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.custom_batching import sequential_vmap
 
-from jaxfd.device import by_platform
 from jaxfd.dtw._grid import COSTS, Grid
-from jaxfd.dtw._kernel import one_kernel
+from jaxfd.dtw._kernel import one_at_a_time
 from jaxfd.dtw._rules import LEFT, MOVES, UP
 from jaxfd.dtw._sweep import sweep
 
@@ -27,17 +25,17 @@ class Path(NamedTuple):
 
 
 def cheapest_path(a: jax.Array, b: jax.Array, grid: Grid) -> Path:
-    """For finite a and b of shape (time, channel). The cost is summed along the path, so it has a gradient."""
-    search = functools.partial(_search, grid=grid)
+    """For finite a and b of shape (time, channel). Summed along the path, the cost has a gradient."""
+    search: Any = functools.partial(_search, grid=grid)
     if grid.diagonals > 1:  # The path through one cell does not depend on the series.
-        search = by_platform(cpu=sequential_vmap(one_kernel(search)), accelerator=search)
+        search = one_at_a_time(search)
     indices, length = search(*lax.stop_gradient((a.T[..., None], b.T[..., None])))
     i, j = indices.T
     return Path(indices, length, COSTS[grid.cost](jnp.where(i[:, None] < 0, 0, a[i] - b[j])).sum())
 
 
 def _search(a: jax.Array, b: jax.Array, grid: Grid) -> tuple[jax.Array, jax.Array]:
-    (_, (length,)), moves = sweep(a, b, grid, MOVES)
+    (_, (length,)), (moves,) = sweep(a, b, grid, MOVES)
 
     def step_back(state: Any) -> Any:
         step, i, j, indices = state

@@ -79,6 +79,7 @@ def test_sharded_over_devices():
     assert_everything(jax.jit(sharded)(xs, ys), xs, ys)
 
 
+@pytest.mark.slow
 def test_the_accelerator_formulation(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     xs, ys = noise(3, 19), noise(10, 18)

@@ -156,7 +156,7 @@ def test_memory_is_linear():
         (dtw.pairwise, [(10**4, 1000), (10**4, 1000)], {}, "may compare"),
         (dtw.pairwise, [(10**5, 2), (10**5, 2)], {}, "may return"),
         (dtw.path, [(30_000,), (30_000,)], {}, "may keep"),
-        (jax.grad(dtw.soft_distance), [(10_000,), (10_000,)], {}, "may keep"),
+        (jax.grad(dtw.soft_distance), [(9_000,), (9_000,)], {}, "may keep"),
     ],
 )
 def test_bad_input_is_refused(function, shapes, options, message):

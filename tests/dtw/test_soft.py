@@ -41,3 +41,28 @@ def test_gradients_match_finite_differences(options):
     np.testing.assert_allclose(
         got, optimize.approx_fprime(x, lambda x: at(reference.soft_distance, x)), atol=1e-4
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("n", "m", "radius"), [(1, 1, None), (1, 6, None), (7, 7, 0), (150, 140, None), (40, 90, 3)]
+)
+def test_the_gradient_at_any_shape(n, m, radius):
+    a, b, da, db = (
+        np.random.default_rng(seed).normal(size=(size, 2)) for seed, size in enumerate([n, m, n, m])
+    )
+    with jax.enable_x64():
+        got = float(jax.jvp(lambda a, b: dtw.soft_distance(a, b, 0.1, radius=radius), (a, b), (da, db))[1])
+    ahead, behind = (
+        reference.soft_distance(a + s * da, b + s * db, 0.1, radius=radius) for s in (1e-6, -1e-6)
+    )
+    assert got == pytest.approx((ahead - behind) / 2e-6, rel=1e-6)
+
+
+@pytest.mark.slow
+def test_the_hessian_is_the_slope_of_the_gradient():
+    gradient, step = jax.jit(jax.grad(dtw.soft_distance)), np.cos(A)
+    expected = (gradient(A + 1e-3 * step, B) - gradient(A - 1e-3 * step, B)) / 2e-3
+    np.testing.assert_allclose(
+        np.tensordot(jax.jit(jax.hessian(dtw.soft_distance))(A, B), step), expected, atol=5e-3
+    )
