@@ -1,6 +1,7 @@
 """The steps that detectors are made of. Subclass `Stage` to add your own."""
 
 from jaxfd.stages.base import Chain, Lowest, Stage, chain, lowest, static
+from jaxfd.stages.deep_pca import DeepPca
 from jaxfd.stages.energy import Energy
 from jaxfd.stages.flow import Flow
 from jaxfd.stages.limits import Limits
@@ -9,6 +10,7 @@ from jaxfd.stages.scale import Scale
 
 __all__ = [
     "Chain",
+    "DeepPca",
     "Energy",
     "Flow",
     "Limits",

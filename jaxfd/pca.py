@@ -1,0 +1,111 @@
+"""Principal components, and the T² and SPE of Deep PCA (Deep PCA paper, 3.1). Data is (time, channel).
+
+The PCA of a projection on some principal axes returns those same axes. So one eigendecomposition serves the
+whole tree: each statistic is a sum over a range of axes, and a tree is just the sizes of those ranges.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxfd.device import matmul
+
+MAX_ORDER = 10
+
+
+class Components(NamedTuple):
+    """mean and variances are (channel,), largest variance first; axes is (axis, channel)."""
+
+    mean: jax.Array
+    variances: jax.Array
+    axes: jax.Array
+
+    @property
+    def whiten(self) -> jax.Array:
+        """Λ^(-1/2) Pᵀ: it takes x − mean to uncorrelated scores of variance 1."""
+        return self.axes / self.variances[:, None] ** 0.5
+
+
+def fit(x: ArrayLike) -> Components:
+    """The components of the covariance of `x` (eq 25). Channels are not scaled, and a NaN makes all NaN."""
+    if np.ndim(x) != 2 or np.shape(x)[0] < 2 or not np.shape(x)[1]:
+        raise ValueError(f"expected (time, channel) with at least 2 rows, got shape {np.shape(x)}")
+    return _fit(x)
+
+
+def decompose(mean: Any, covariance: Any, floor: float = 1e-30) -> Components:
+    """From moments, in JAX or NumPy. Variances are raised to `floor`, and to what round-off can resolve."""
+    xp = covariance.__array_namespace__()
+    variances, axes = xp.linalg.eigh(covariance)
+    floor = xp.maximum(floor, xp.finfo(variances.dtype).eps * variances[-1])
+    return Components(mean, xp.maximum(variances[::-1], floor), axes.T[::-1])
+
+
+def split(variances: ArrayLike, order: int = 2, contribution: float | None = None) -> tuple[int, ...]:
+    """How many axes fall to the T² and to the SPE of each of the 2^order nodes (eqs 26–29), in that order.
+
+    A node leads with half of its axes, or with the fewest that hold the share `contribution` of its variance.
+    Order 0 is classical PCA.
+    """
+    if order not in range(MAX_ORDER + 1):
+        raise ValueError(f"order must be a whole number from 0 to {MAX_ORDER}, got {order!r}")
+    if contribution is not None and not 0 < contribution < 1:
+        raise ValueError(f"contribution is a share between 0 and 1, such as 0.85; got {contribution!r}")
+
+    def leading(node: np.ndarray) -> int:
+        if contribution is None:
+            return (len(node) + 1) // 2
+        return int(np.searchsorted(node.cumsum(), contribution * node.sum())) + 1
+
+    nodes = [np.asarray(variances, float)]
+    for _ in range(int(order) + 1):
+        nodes = [part for node in nodes for part in np.split(node, [leading(node)])]
+    return tuple(map(len, nodes))
+
+
+def names(sizes: tuple[int, ...]) -> tuple[str, ...]:
+    """`T2 j,k` and `SPE j,k` for node k of order j. A statistic with no axes is dropped."""
+    order = len(sizes).bit_length() - 2
+    return tuple(
+        ("T2", "SPE")[i % 2] + (f" {order},{i // 2 + 1}" if order else "") for i in np.flatnonzero(sizes)
+    )
+
+
+def weights(variances: Any, sizes: tuple[int, ...]) -> Any:
+    """(statistic, axis): the weight of each squared whitened score, 1 in a T² (eq 30) and λ in an SPE (eq 31)."""
+    part = np.repeat(np.arange(len(sizes)), sizes)
+    xp = variances.__array_namespace__()
+    return xp.where(part == np.unique(part)[:, None], xp.where(part % 2, variances, 1)[None], 0)
+
+
+def statistics(components: Components, x: ArrayLike, sizes: tuple[int, ...]) -> jax.Array:
+    """T² and SPE of each row, (time, statistic), for `sizes` from `split`. `(k, channels − k)` is classical."""
+    channels = len(components.mean)
+    if np.shape(x)[1:] != (channels,):
+        raise ValueError(f"expected (time, {channels}), as the components were fitted to, got {np.shape(x)}")
+    if sum(sizes) != channels or min(sizes) < 0:
+        raise ValueError(f"expected sizes that share out all {channels} axes, got {sizes}")
+    return _statistics(components, x, tuple(sizes))
+
+
+def quadratic(weights: jax.Array, whiten: jax.Array, centred: jax.Array) -> jax.Array:
+    """(channel, time) -> (statistic, time). An SPE sums its own axes: a difference of norms would cancel."""
+    return matmul(weights, matmul(whiten, centred) ** 2)
+
+
+@jax.jit
+def _fit(x: jax.Array) -> Components:
+    x = x.astype(jnp.result_type(x, "float32"))
+    shift = x[:1024].mean(axis=0, keepdims=True)
+    x = x - shift
+    mean = x.mean(axis=0)
+    return decompose(shift[0] + mean, (matmul(x.T, x) - len(x) * jnp.outer(mean, mean)) / (len(x) - 1))
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _statistics(components: Components, x: jax.Array, sizes: tuple[int, ...]) -> jax.Array:
+    return quadratic(weights(components.variances, sizes), components.whiten, (x - components.mean[None]).T).T
