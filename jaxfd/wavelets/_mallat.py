@@ -16,6 +16,8 @@ from jax import lax
 from jaxfd.device import by_platform
 from jaxfd.wavelets._signal import extend, samples_at, time_last
 
+SCRATCH_BYTES = 2**24
+
 
 class Filters(NamedTuple):
     """Four filters of one even length, in PyWavelets' order."""
@@ -28,11 +30,18 @@ class Filters(NamedTuple):
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3, 4))
 def decompose(x: jax.Array, filters: Filters, mode: str, level: int, axis: int) -> list[jax.Array]:
-    approximation, details = time_last(x, axis), []
-    for _ in range(level):
-        approximation, detail = _unfused(lambda a: _analyse(a, filters, mode), approximation)
-        details.append(detail)
-    return [jnp.moveaxis(band, -1, axis) for band in [approximation, *reversed(details)]]
+    def pyramid(approximation: jax.Array) -> list[jax.Array]:
+        details = []
+        for _ in range(level):
+            approximation, detail = _unfused(lambda a: _analyse(a, filters, mode), approximation)
+            details.append(detail)
+        return [approximation, *reversed(details)]
+
+    x = time_last(x, axis)
+    # A CPU maps large scratch memory anew at each call, page by page. One row's is small enough to be kept.
+    large = x.ndim > 1 and x.nbytes > SCRATCH_BYTES and x.nbytes / len(x) > SCRATCH_BYTES / 256
+    bands = lax.map(pyramid, x) if by_platform(cpu=large, accelerator=False) else pyramid(x)
+    return [jnp.moveaxis(band, -1, axis) for band in bands]
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3))

@@ -128,6 +128,12 @@ def test_the_accelerators_formulation(monkeypatch):
     assert_like_pywavelets(noise(5, 21).astype("float32"), "db2", "reflect", 2, tolerance=1e-5)
 
 
+def test_large_input_goes_row_by_row(monkeypatch):
+    monkeypatch.setattr(_mallat, "SCRATCH_BYTES", 400)
+    x = noise(3, 19, 5).astype("float32")
+    assert_same(wavelets.wavedec(x, "db2", level=2, axis=1), pywt.wavedec(x, "db2", level=2, axis=1), 1e-5)
+
+
 def test_too_deep_a_level_warns():
     with pytest.warns(UserWarning, match="Level 2 is past 1"):
         wavelets.wavedec(np.ones(2), "haar", level=2)
