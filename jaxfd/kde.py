@@ -298,8 +298,10 @@ def _order_statistics(values: jax.Array, ranks: jax.Array) -> jax.Array:
 @_order_statistics.defjvp
 def _order_statistics_jvp(primals: Any, tangents: Any) -> Any:
     found = _order_statistics(*primals)
-    tied = primals[0].ravel() == found[:, None]
-    return found, jnp.where(tied, tangents[0].ravel(), 0).sum(axis=1) / tied.sum(axis=1, dtype=found.dtype)
+    tied = primals[0].reshape(1, -1) == found[:, None]
+    return found, jnp.where(tied, tangents[0].reshape(1, -1), 0).sum(axis=1) / tied.sum(
+        axis=1, dtype=found.dtype
+    )
 
 
 def _missing_last(values: jax.Array) -> jax.Array:
@@ -329,7 +331,7 @@ def _radix_select(values: jax.Array, ranks: jax.Array) -> jax.Array:
 
         copies, _ = lax.scan(tally, jnp.zeros_like(found, "int32", 4 * (len(ranks) + 1) << bits), values)
         counts = (copies[0::4] + copies[1::4] + copies[2::4] + copies[3::4]).reshape(-1, 2**bits)
-        counts = counts[jnp.argmax(found[:, None] == found, axis=1)]
+        counts = counts[jnp.argmax(found[:, None] == found[None], axis=1)]
         passed = counts.cumsum(axis=1) <= ranks[:, None]
         found |= passed.sum(axis=1, dtype=found.dtype) << shift
         return (found, ranks - jnp.where(passed, counts, 0).sum(axis=1, dtype=ranks.dtype)), None

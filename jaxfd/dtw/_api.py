@@ -120,7 +120,7 @@ def _soft_distance(a: jax.Array, b: jax.Array, gamma: jax.Array, cost: Cost, rad
     # Scaling the series divides every cost by γ. Centring them first keeps an offset from costing digits.
     gamma = jnp.asarray(gamma, a.dtype)
     unit = jnp.sqrt(gamma) if cost == "squared" else gamma
-    origin = lax.stop_gradient(a[0])
+    origin = lax.stop_gradient(a[:1])
     total = gamma * soft_cost((a - origin) / unit, (b - origin) / unit, grid)
     return jnp.where(_finite(a, b), total, jnp.nan)
 

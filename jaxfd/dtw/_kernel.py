@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+from jax import lax
 from jax.custom_batching import sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 
@@ -20,9 +22,9 @@ def one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     def marked(*args: Any) -> Any:
-        (first, *others), tree = jax.tree.flatten(jax.jit(function)(*args))
+        (first, *others), tree = jax.tree.flatten(jax.jit(function)(*jax.tree.map(_unsharded, args)))
         first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
-        return jax.tree.unflatten(tree, [first, *others])
+        return jax.tree.unflatten(tree, map(_unsharded, [first, *others]))
 
     return by_platform(cpu=marked, accelerator=function)
 
@@ -32,3 +34,9 @@ def one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
     looped: Any = jax.custom_jvp(sequential_vmap(one_kernel(function)))
     looped.defjvp(lambda primals, tangents: jax.jvp(function, primals, tangents))
     return by_platform(cpu=looped, accelerator=function)
+
+
+def _unsharded(x: jax.Array) -> jax.Array:
+    """x, through a slice that automatic sharding does not cross. Devices cannot talk inside a kernel."""
+    start = lax.optimization_barrier(jnp.uint32(0))
+    return lax.dynamic_slice(jnp.pad(x.ravel(), (0, 1)), (start,), (x.size,)).reshape(x.shape)

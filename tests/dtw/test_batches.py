@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxfd import dtw
 from jaxfd.reference import dtw as reference
@@ -77,6 +77,14 @@ def test_sharded_over_devices():
     mesh, split = Mesh(np.array(jax.devices()), ("batch",)), PartitionSpec("batch")
     sharded = jax.shard_map(everything, mesh=mesh, in_specs=(split, PartitionSpec()), out_specs=split)
     assert_everything(jax.jit(sharded)(xs, ys), xs, ys)
+
+
+def test_input_that_is_already_sharded():
+    xs, ys = noise(2 * jax.device_count(), 10), noise(2, 10)
+    split = NamedSharding(Mesh(np.array(jax.devices()), ("batch",)), PartitionSpec("batch"))
+    np.testing.assert_allclose(
+        dtw.pairwise(jax.device_put(xs, split), ys), reference.pairwise(xs, ys), rtol=1e-5
+    )
 
 
 @pytest.mark.slow
