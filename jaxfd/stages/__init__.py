@@ -2,7 +2,9 @@
 
 from jaxfd.stages.base import Chain, Lowest, Stage, chain, lowest, static
 from jaxfd.stages.deep_pca import DeepPca
+from jaxfd.stages.denoise import Denoise
 from jaxfd.stages.energy import Energy
+from jaxfd.stages.enhance import Enhance
 from jaxfd.stages.flow import Flow
 from jaxfd.stages.limits import Limits
 from jaxfd.stages.predict import Predict
@@ -11,7 +13,9 @@ from jaxfd.stages.scale import Scale
 __all__ = [
     "Chain",
     "DeepPca",
+    "Denoise",
     "Energy",
+    "Enhance",
     "Flow",
     "Limits",
     "Lowest",
