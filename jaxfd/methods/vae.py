@@ -1,0 +1,27 @@
+"""`vae`: the Cycle-Flow paper's baseline, which `adapt` makes its federated VAE."""
+
+import dataclasses
+from typing import ClassVar
+
+from jaxfd.flows import Schedule
+from jaxfd.flows.variational import Variational
+from jaxfd.methods.reconstruction import Reconstruction, check_positive
+from jaxfd.stages.baselines import Residual, VaeResidual
+
+
+class Vae(Reconstruction):
+    """The networks of Table 3. `beta` weighs the posterior's divergence against the squared error."""
+
+    name: ClassVar[str] = "vae"
+    residual: ClassVar[type[Residual]] = VaeResidual
+    beta: float = 0.01
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_positive("beta", self.beta)
+
+    def objective(self, channels: int) -> Variational:
+        return Variational(channels, self.beta)
+
+    def schedule(self) -> Schedule:
+        return dataclasses.replace(super().schedule(), average=0.98)
