@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from jaxfd import blocks, kde, pca
-from jaxfd.autoregression import FOLDS, VARIANCE_FLOOR, join
+from jaxfd.autoregression import FOLDS, SHORT_RUN, VARIANCE_FLOOR, join
 from jaxfd.calibration import WINDOWS, calibrate
 from jaxfd.inputs import MAX_CHANNELS
 from jaxfd.methods.base import Fitted, Method, Task, check_whole
@@ -49,7 +49,7 @@ class Principal(Method):
 
     def monitor(self, runs: list[np.ndarray], far: float) -> Fitted:
         """Components from all the rows, and limits from a sample of rows that were held out in turn."""
-        edges = fold_edges(runs)
+        edges = _fold_edges(runs)
         grams = np.sum(
             [[_gram(run[a:b]) for a, b in itertools.pairwise(e)] for run, e in zip(runs, edges, strict=True)],
             axis=0,
@@ -65,7 +65,8 @@ class Principal(Method):
         # A statistic's healthy mean is the sum of its weights, unless its axes hold nothing but round-off.
         limits = np.maximum(_kde_limits(held_out), weights.sum(axis=1))
         stage = DeepPca(whole.mean, whole.whiten, weights, limits, pca.names(sizes))
-        alarm = self.alarm([run / limits for run in held_out], far)
+        margin = _margin(np.vstack(held_out), weights, grams[:, 0, 0].sum())
+        alarm = self.alarm([run * (margin / limits) for run in held_out], far)
         return Fitted(chain(stage, alarm), {"statistics": len(limits)})
 
     def alarm(self, ratios: list[np.ndarray], far: float) -> Limits:
@@ -103,10 +104,14 @@ class Classical(Principal):
         return int(self.components), len(variances) - int(self.components)
 
 
-def fold_edges(runs: list[np.ndarray]) -> list[np.ndarray]:
-    """For each run, the FOLDS + 1 rows that cut it into stretches with equal numbers of complete rows."""
+def _fold_edges(runs: list[np.ndarray]) -> list[np.ndarray]:
+    """For each run, the FOLDS + 1 rows that cut it into folds. Runs that are only snapshots are held out whole."""
+    rows, cuts = np.array([_rows(run) for run in runs]), np.arange(FOLDS + 1)
+    if rows.max() < SHORT_RUN and rows.max() <= 0.6 * rows.sum():
+        folds = np.minimum((rows.cumsum() - rows / 2) * FOLDS // rows.sum(), FOLDS - 1)
+        return [len(run) * (cuts > fold) for run, fold in zip(runs, folds, strict=True)]
     counts = (np.cumsum(~np.isnan(run[:, 0])) for run in runs)
-    return [np.searchsorted(n, n[-1:].sum() * np.arange(FOLDS + 1) // FOLDS, "right") for n in counts]
+    return [np.searchsorted(count, n * cuts // FOLDS, "right") for count, n in zip(counts, rows, strict=True)]
 
 
 def sample(lengths: list[int], least: int = 0) -> Iterator[list[tuple[int, int]]]:
@@ -145,6 +150,16 @@ def _held_out(
             for fold, c in zip(folds, others, strict=True)
         ]
     )
+
+
+def _margin(held_out: np.ndarray, weights: np.ndarray, rows: float) -> float:
+    """How much to widen the limits of a signal that wanders.
+
+    A held-out mean above what independent rows would give is a real difference between the folds. They lie
+    side by side, so later rows may well differ by as much again, and on any axis.
+    """
+    independent = weights.sum(axis=1) / (1 - min((weights.shape[1] + 2) / (rows * (1 - 1 / FOLDS)), 0.9))
+    return max(1, np.max(np.nanmean(held_out, axis=0) / independent))
 
 
 def _kde_limits(runs: list[np.ndarray]) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 import bisect
 import itertools
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
 from scipy import signal
 
 from jaxfd import blocks, wavelets
-from jaxfd.autoregression import FOLDS, join
+from jaxfd.autoregression import join
 from jaxfd.detectability import conditions
 from jaxfd.methods.base import Fitted, Task, check_whole
 from jaxfd.methods.deep_pca import Deep, sample
@@ -78,9 +79,9 @@ class Fnr(Deep):
         for stage in front:
             inner = slice(stage.delay, -stage.delay)
             runs = [[blocks.sweep_host(stage, x, np.zeros(channels))[inner] for x in run] for run in runs]
-        trend, enhanced = _cross_fit(source, [run for run in runs if run], self.sigmas)
+        enhancing, enhanced = _enhancing(source, [run for run in runs if run], self.sigmas)
         monitor = self.monitor(enhanced, task.far)
-        stage = chain(*front, Enhance(source.taps, trend), monitor.stage)
+        stage = chain(*front, enhancing, monitor.stage)
         return Fitted(stage, {"octaves": source.octaves, **monitor.notes})
 
 
@@ -144,48 +145,24 @@ def _denoising(x: np.ndarray, room: int, stride: int) -> Denoise:
     return Denoise(np.asarray(low)[:, :depth], np.asarray(high)[:, :depth], margin)
 
 
-def _cross_fit(
+def _enhancing(
     source: Enhance, runs: list[list[np.ndarray]], sigmas: float
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The trend, and the runs with each fold enhanced by the trend of the other folds. A run is its stretches."""
+) -> tuple[Enhance, list[np.ndarray]]:
+    """The stage whose trend also covers these runs, and what it makes of them. A run is a list of stretches."""
     taps, trend = np.asarray(source.taps, np.float32), np.array(source.trend, np.float32)
-    outputs = [[np.empty((len(x) - source.memory, x.shape[1])) for x in run] for run in runs]
-    parts = [
-        (i, fold, x[a : b + source.memory], y[a:b])
-        for i, run in enumerate(runs)
-        for x, y in zip(run, outputs[i], strict=True)
-        for fold, (a, b) in enumerate(itertools.pairwise(len(y) * np.arange(FOLDS + 1) // FOLDS))
-        if b > a
-    ]
+    outputs = [[np.empty((len(x) - source.memory, x.shape[1]), order="F") for x in run] for run in runs]
     for channel in range(trend.shape[1]):  # One at a time, so that few coefficients are held.
-        ws = [list(enhance.transform(taps, x[None, :, channel].astype(np.float32))) for _, _, x, _ in parts]
-        moments = np.zeros((3, len(runs), FOLDS, len(trend)))
-        for (i, fold, _, _), w in zip(parts, ws, strict=True):
-            moments[:, i, fold] += _moments(w)
-        whole = moments.sum(axis=2, keepdims=True)
-        trends = np.maximum(
-            _trend(np.concatenate([whole - moments, whole], axis=2), sigmas), trend[:, channel]
-        )
-        for (_, fold, _, y), w in zip(parts, ws, strict=True):
-            y[:, channel] = enhance.invert(w, trends[fold, :, None])[0]
-        trend[:, channel] = trends[-1]
-    return trend, [join(run) for run in outputs]
+        ws = [[list(enhance.transform(taps, np.float32(x[None, :, channel]))) for x in run] for run in runs]
+        for run in ws:
+            magnitudes = [np.hstack(parts) for parts in zip(*map(_magnitudes, run), strict=True)]
+            own = np.hstack([m.mean(axis=1) + sigmas * m.std(axis=1) for m in magnitudes])
+            trend[:-1, channel] = np.maximum(trend[:, channel], own)[:-1]
+        for w, y in zip(itertools.chain(*ws), itertools.chain(*outputs), strict=True):
+            y[:, channel] = enhance.invert(w, trend[:, channel, None])[0]
+    return Enhance(taps, trend), [join(run) for run in outputs]
 
 
-def _moments(coefficients: list[tuple[np.ndarray, int]]) -> np.ndarray:
-    """(3, band): the count of one channel's coefficients, and the sums of |W| and |W|²."""
-    sums = []
+def _magnitudes(coefficients: list[tuple[np.ndarray, int]]) -> Iterator[np.ndarray]:
+    """|W| of one channel, (band, time), for each rate."""
     for (w,), rows in coefficients:
-        power = (
-            (w[:, 0] ** 2 + w[:, 1] ** 2).transpose(1, 0, 2).reshape(w.shape[2], -1)[:, :rows].astype(float)
-        )
-        sums.append([np.full(len(power), rows), np.sqrt(power).sum(axis=1), power.sum(axis=1)])
-    return np.hstack(sums)
-
-
-def _trend(moments: np.ndarray, sigmas: float) -> np.ndarray:
-    """(3, run, ..., band) -> (..., band): mean|W| + sigmas · sd|W| in the run where that is highest."""
-    mean, power = moments[1:] / np.maximum(moments[0], 1)
-    trend = (mean + sigmas * np.sqrt(np.maximum(power - mean**2, 0))).max(axis=0)
-    trend[..., -1] = 0
-    return trend.astype(np.float32)
+        yield np.sqrt(w[:, 0] ** 2 + w[:, 1] ** 2).transpose(1, 0, 2).reshape(w.shape[2], -1)[:, :rows]
