@@ -1,0 +1,131 @@
+"""Learn faults from examples, and name the fault in a recording."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxfd import inputs
+from jaxfd.isolation._library import Library, build
+from jaxfd.isolation._rows import Faulty, faulty, outputs
+from jaxfd.isolation._signature import signature
+from jaxfd.isolation._whitening import whitening
+from jaxfd.model import Model
+from jaxfd.recording import Recording
+from jaxfd.stages import Chain, Predict, Stage, chain
+
+FEATURES = ("all", "statistics", "sigmoid")
+MAX_CHANNELS = 128
+MAX_EXAMPLES = 512
+FEWEST_ROWS = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Isolation:
+    """What a recording's fault looks like.
+
+    nearest:   the fault with the nearest template.
+    fault:     that name, or None where the recording is unlike all of that fault's templates (eq 47).
+    distances: to each fault's nearest template, nearest first. Runs of the same fault are about 1 apart.
+    score:     the distance over its threshold: above 1 the fault is unknown.
+    rows:      how many rows were compared.
+    """
+
+    nearest: str
+    fault: str | None
+    distances: dict[str, float]
+    score: float
+    rows: int
+
+
+def learn_faults(model: Model, faults: Mapping[str, Any], *, features: str = "all") -> Library:
+    """Make a template of each example. `faults` maps a name to one recording or a list of them.
+
+    An example's fault is in its labelled rows. Without labels it is in the model's clear events, or else in all
+    rows. `features="statistics"` compares the detector's statistics alone, and "sigmoid" maps them by eq 41.
+    """
+    if features not in FEATURES:
+        raise ValueError(f"features must be one of {', '.join(FEATURES)}, got {features!r}")
+    if not isinstance(faults, Mapping) or not faults:
+        raise ValueError("expected faults as {name: [recording, ...]}, with at least one name")
+    examples = []
+    for kind, (name, given) in enumerate(faults.items()):
+        if not isinstance(name, str) or not name:
+            raise ValueError(f"a fault's name must be a string that is not empty, got {name!r}")
+        if isinstance(given, list | tuple) and not given:
+            raise ValueError(f"expected at least one example of {name!r}, got none")
+        try:
+            runs = inputs.healthy_runs(given, model)
+        except ValueError as error:
+            raise ValueError(f"in the examples of {name!r}: {error}") from None
+        examples += [(kind, f"example {i + 1} of {name!r}", run) for i, run in enumerate(runs)]
+    if len(model.channels) > MAX_CHANNELS or len(examples) > MAX_EXAMPLES:
+        raise ValueError(
+            f"a library takes at most {MAX_CHANNELS} channels and {MAX_EXAMPLES} examples, "
+            f"got {len(model.channels)} and {len(examples)}"
+        )
+
+    kinds, titles, recordings = zip(*examples, strict=True)
+    found = [faulty(model, run) for run in recordings]
+    for title, fault in zip(titles, found, strict=True):
+        _check_rows(title, np.count_nonzero(fault.chosen & ~np.isnan(fault.ratios.sum(axis=1))), FEWEST_ROWS)
+    scaled = [outputs(_scale(model), model, run, 0, len(run)) for run in recordings]
+    whiten = whitening(scaled, [fault.chosen for fault in found])
+    rows = [_features(model, whiten, features, *pair) for pair in zip(recordings, found, strict=True)]
+    for title, x in zip(titles, rows, strict=True):
+        _check_rows(title, len(x), FEWEST_ROWS // 2)
+    return build(model, tuple(faults), features, whiten, np.array(kinds), rows)
+
+
+def isolate(library: Library, x: Any, *, rows: slice | None = None) -> Isolation:
+    """Name the fault in a recording. Its rows are found as in `learn_faults`.
+
+    For one event, give the whole recording and `rows=slice(event.start, event.stop)`. The rows around it are its
+    context, and the cost does not depend on the recording's length.
+    """
+    if not isinstance(library, Library):
+        raise ValueError(
+            f"expected a library from jaxfd.learn_faults or jaxfd.load, got {type(library).__name__}"
+        )
+    model = library.model
+    run = inputs.for_model(model, x)
+    if rows is not None and not (isinstance(rows, slice) and rows.step in (None, 1) and len(run[rows])):
+        raise ValueError(
+            f"rows must be a slice(start, stop) within the {len(run):,} rows given, got {rows!r}"
+        )
+    event = None if rows is None else rows.indices(len(run))[:2]
+    features = _features(model, library.whiten, library.features, run, faulty(model, run, event))
+    _check_rows("the recording", len(features), 1)
+
+    distances = library.pooled(*library.views(signature(features, len(model.channels))))
+    order = np.argsort(distances)
+    nearest: dict[str, float] = {}
+    for example in order:
+        nearest.setdefault(library.names[library.kinds[example]], float(distances[example]))
+    kind = library.kinds[order[0]]
+    score = float((distances / library.limits)[library.kinds == kind].min())
+    return Isolation(
+        library.names[kind], library.names[kind] if score <= 1 else None, nearest, score, len(features)
+    )
+
+
+def _scale(model: Model) -> Stage:
+    assert isinstance(model.pipeline, Chain)
+    return model.pipeline.stages[0]
+
+
+def _features(model: Model, whiten: Predict, features: str, run: Recording, fault: Faulty) -> np.ndarray:
+    """The whitened signal, the signal and the mapped statistics, in the fault's rows that can be judged."""
+    signals = outputs(chain(_scale(model), whiten), model, run, fault.start, fault.start + len(fault.chosen))
+    mapped = 1 / (1 + np.exp(-fault.ratios)) if features == "sigmoid" else np.log1p(fault.ratios)
+    x = np.hstack([signals, mapped])
+    return x[fault.chosen & np.isfinite(x.sum(axis=1))]
+
+
+def _check_rows(title: str, rows: int, needed: int) -> None:
+    if rows < needed:
+        raise ValueError(
+            f"{title} has {rows} faulty rows that can be judged, and needs {needed}: give a longer one, "
+            "with some rows before the fault"
+        )

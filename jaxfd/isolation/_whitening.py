@@ -1,0 +1,50 @@
+"""A filter that flattens the examples' spectra, so that a strong line does not leak into every band."""
+
+import numpy as np
+
+from jaxfd.stages import Predict
+
+LAGS = (32, 16, 8, 4, 2, 1, 0)
+MAX_REGRESSORS = 512
+ROWS_PER_REGRESSOR = 10
+SAMPLE = 4096
+RIDGE = 1e-6
+
+
+def whitening(runs: list[np.ndarray], faulty: list[np.ndarray]) -> Predict:
+    """Fit one predictor to scaled runs, (time, channel), in which `faulty` marks the fault's rows.
+
+    The divergence between two spectra does not depend on a filter that both have passed through, so this one may
+    come from faulty data and need not be the model's: not every method has one. Each run's faulty rows and its
+    other rows are taken about their own means, or the filter would learn to remove an offset.
+    """
+    d, rng = runs[0].shape[1], np.random.default_rng(0)
+    depths = [_depth(x) for x in runs]
+    lags = next(lags for lags in LAGS if _supported(lags, d, depths, faulty))
+    gram, count = np.zeros((d * (lags + 1),) * 2), 0
+    for x, depth, chosen in zip(runs, depths, faulty, strict=True):
+        sample = rng.permutation(np.flatnonzero(depth > lags))[:SAMPLE]
+        for rows in filter(len, (sample[chosen[sample]], sample[~chosen[sample]])):
+            lagged = x[rows[:, None] - np.arange(lags + 1)].reshape(len(rows), -1).astype(np.float64)
+            lagged -= lagged.mean(axis=0)
+            gram += (
+                lagged.T @ lagged / max(1, np.mean(lagged**2))
+            )  # A violent fault must not take the fit over.
+        count += len(sample)
+    w = np.linalg.solve(gram / count + RIDGE * np.eye(len(gram)), np.eye(len(gram), d))
+    taps = np.linalg.solve(np.linalg.cholesky(w[:d]), w.T).reshape(d, lags + 1, d).swapaxes(0, 1)
+    return Predict(taps.astype(np.float32), np.zeros(d, np.float32), keeps_input=True)
+
+
+def _depth(x: np.ndarray) -> np.ndarray:
+    """How many known rows in a row end at each row."""
+    rows = np.arange(len(x))
+    return rows - np.maximum.accumulate(np.where(np.isnan(x.sum(axis=1)), rows, -1))
+
+
+def _supported(lags: int, channels: int, depths: list[np.ndarray], faulty: list[np.ndarray]) -> bool:
+    """Whether there are rows enough to fit this many lags, and every example keeps most of its fault."""
+    rows = sum(min(np.count_nonzero(depth > lags), SAMPLE) for depth in depths)
+    faults = (depth[chosen] for depth, chosen in zip(depths, faulty, strict=True))
+    kept = all(np.mean(depth[depth > 0] > lags) >= 0.75 for depth in faults)
+    return kept and lags * channels <= min(MAX_REGRESSORS, rows / ROWS_PER_REGRESSOR)
