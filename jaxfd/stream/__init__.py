@@ -1,0 +1,5 @@
+"""Detect faults in rows as they arrive."""
+
+from jaxfd.stream._stream import Stream, Update
+
+__all__ = ["Stream", "Update"]

@@ -1,0 +1,89 @@
+"""Score NumPy blocks of any size, padded to a few fixed ones."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxfd import blocks
+from jaxfd.device import by_platform
+from jaxfd.model import Model
+from jaxfd.stream._programs import programs
+
+NO_GAPS = np.empty(0, np.intp)
+
+_subtract = np.errstate(over="raise")(np.subtract)
+
+
+class Scorer:
+    """The model's carry, and where the coming outputs have no row: for the first `delay`, and for gaps."""
+
+    def __init__(self, model: Model) -> None:
+        channels = len(model.channels)
+        self.width, self._delay = (channels,), model.delay
+        self._centre = np.asarray(model.centre, np.float64)[None]
+        self._weights = jax.tree.leaves(model.pipeline)
+        self._programs = programs(model.pipeline, channels)
+        self._row_step = self._programs.row_step(model.pipeline)
+        size = blocks.block_rows(channels)
+        shapes = by_platform(
+            cpu=[(1, 128), (max(1, 2**19 // (size * channels)), size)],
+            accelerator=[(1, 128), (1, 4096), (1, size)],
+        )
+        self._row = blocks._aligned(1, channels)
+        self._buffers = [blocks._aligned(n * rows, channels).reshape(n, rows, channels) for n, rows in shapes]
+        self._restart()
+
+    def push(self, values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        """The scores of the rows that are now final. A row of NaN in each gap restarts every window."""
+        if len(gaps):
+            values = np.insert(values, gaps, np.nan, axis=0)
+            self._unwanted = np.r_[self._unwanted, gaps + np.arange(len(gaps)) + self._delay]
+        scores = self._one(values) if len(values) == 1 else self._many(values)
+        if len(self._unwanted):
+            now = self._unwanted < len(scores)
+            scores, self._unwanted = (
+                np.delete(scores, self._unwanted[now]),
+                self._unwanted[~now] - len(scores),
+            )
+        return scores
+
+    def flush(self) -> np.ndarray:
+        """The scores that the delay has held back. The next row is a recording's first."""
+        scores = self.push(np.full((self._delay, *self.width), np.nan), NO_GAPS)
+        self._restart()
+        return scores
+
+    def state(self) -> dict[str, Any]:
+        return {"carry": tuple(self._state), "unwanted": self._unwanted}
+
+    def restore(self, carry: tuple[np.ndarray, ...], unwanted: np.ndarray) -> None:
+        if [(a.shape, a.dtype) for a in carry] != [(a.shape, a.dtype) for a in self._state]:
+            raise ValueError("the carry is not that of the model")
+        if unwanted.ndim != 1 or not np.isin(unwanted, np.arange(self._delay)).all():
+            raise ValueError("the outputs to leave out are not within the model's delay")
+        self._state, self._unwanted = [jnp.array(leaf) for leaf in carry], unwanted.astype(np.intp)
+
+    def _restart(self) -> None:
+        self._state, self._unwanted = self._programs.init(self._weights), np.arange(self._delay)
+
+    def _one(self, row: np.ndarray) -> np.ndarray:
+        try:
+            _subtract(row, self._centre, self._row)
+        except FloatingPointError:
+            blocks.subtract(row, self._centre[0], self._row)
+        self._state, score = self._row_step(self._state, self._row)
+        return np.array(score)
+
+    def _many(self, values: np.ndarray) -> np.ndarray:
+        for buffer in self._buffers:
+            if len(values) <= (most := buffer.shape[0] * buffer.shape[1]):
+                break
+        scores = np.empty(len(values), np.float32)
+        for start in range(0, len(values), most):
+            part = values[start : start + most]
+            blocks.subtract(part, self._centre[0].astype(part.dtype), buffer.reshape(most, -1)[: len(part)])
+            self._state, output = self._programs.advance(self._weights, self._state, buffer, len(part))
+            scores[start : start + most] = np.asarray(output)[: len(part)]
+        return scores
