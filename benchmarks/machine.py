@@ -19,7 +19,7 @@ def restrict(cores: int, device: str | None) -> None:
     os.environ.update({f"{library}_NUM_THREADS": str(cores) for library in THREAD_SETTINGS})
     os.environ["JAX_NUM_CPU_DEVICES"] = str(cores)
     if device:
-        os.environ["JAX_PLATFORMS"] = {"gpu": "cuda"}.get(device, device)
+        os.environ["JAX_PLATFORMS"] = {"gpu": "cuda,cpu", "tpu": "tpu,cpu"}.get(device, device)
 
 
 def describe() -> dict[str, Any]:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxfd import blocks, inputs
+from jaxfd import blocks, inputs, location
 from jaxfd.events import Detection, Rule
 from jaxfd.methods.base import Fitted, Progress, Task, check_whole, configure
 from jaxfd.model import Model
@@ -38,11 +38,13 @@ def fit(
     values, rows = inputs.cleaned(runs, channels, recipe.rows_needed(len(channels)))
     centre, spread = inputs.centre_and_spread(values, channels)
     scale = Scale(spread)
-    fitted = recipe.fit(Task(scale.on_host([run - centre for run in values]), far, seed, progress))
+    task = Task(scale.on_host([run - centre for run in values]), far, seed, progress)
+    fitted = recipe.fit(task)
     model = Model(
         pipeline=chain(scale, fitted.stage),
         centre=centre,
         rate=np.array(inputs.rate_of(runs)),
+        locators=location.locators(fitted.stage, task.runs),
         notes={
             **fitted.notes,
             "rows": np.array([rows]),
@@ -63,14 +65,16 @@ def adapt(model: Model, healthy: Any, seed: int = 0, *, progress: Progress | Non
     runs = inputs.healthy_runs(healthy, model)
     recipe = configure(model.method, dict(model.options))
     values, rows = inputs.cleaned(runs, model.channels, recipe.rows_needed(len(model.channels)))
-    assert isinstance(model.pipeline, Chain)
     scale, *rest = model.pipeline.stages
     assert isinstance(scale, Scale)
     task = Task(scale.on_host([run - np.asarray(model.centre) for run in values]), model.far, seed, progress)
     fitted = recipe.adapt(Fitted(chain(*rest), model.notes), task)
     counts = {"rows": rows, "unused rows": sum(map(len, runs)) - rows}
     notes = {**fitted.notes, **{name: np.append(model.notes[name], count) for name, count in counts.items()}}
-    return on_device(dataclasses.replace(model, pipeline=chain(scale, fitted.stage), notes=notes))
+    locators = location.locators(fitted.stage, task.runs, model.locators)
+    return on_device(
+        dataclasses.replace(model, pipeline=chain(scale, fitted.stage), locators=locators, notes=notes)
+    )
 
 
 def score(model: Model, x: Any) -> jax.Array:
@@ -104,7 +108,7 @@ def detect(model: Model, x: Any, *, k: int = 1, n: int = 1, merge: int = 16) -> 
     run = inputs.for_model(model, x)
     values, inserted = inputs.unbroken(run)
     scores = np.delete(blocks.sweep_host(model.pipeline, values, np.asarray(model.centre))[:, 0], inserted)
-    return Detection(scores, rule.alarms(scores), ~np.isnan(scores), run, rule)
+    return Detection(scores, rule.alarms(scores), ~np.isnan(scores), run, rule, model)
 
 
 def on_device(model: Model) -> Model:

@@ -56,8 +56,9 @@ def calibrate(
             break
         found = bolder
 
-    limits, bases = np.full(watched.shape, np.inf), np.zeros(watched.shape)
-    limits[watched], bases[watched] = found, np.minimum([sample.mean**3 for sample in samples], 0.9 * found)
+    limits = np.full(watched.shape, np.inf)
+    limits[watched] = found
+    bases = np.minimum([[sample.mean**3 for sample in level] for level in levels], 0.9 * limits)
     return Limits(limits, bases, np.array([[sample.cap for sample in level] for level in levels]), windows)
 
 
@@ -69,7 +70,7 @@ class _Sample:
         self.window, self.rows = window, np.count_nonzero(known) + window - 1
         self.peak = series.max(initial=0, where=known)
         self.series, self.values = series[::thin].copy(), series[::thin][known[::thin]]
-        self.cap = np.inf
+        self.mean, self.cap = 0.0, np.inf
         if not self.holds(REPEATS):
             return
         roots = np.cbrt(self.values, dtype=np.float64)

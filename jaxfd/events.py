@@ -1,4 +1,4 @@
-"""From scores to alarms and events. NumPy only."""
+"""From scores to alarms and events."""
 
 import functools
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxfd.location import locate
+from jaxfd.model import Model
 from jaxfd.recording import Recording
 
 
@@ -62,6 +64,7 @@ class Detection:
     valid: np.ndarray
     recording: Recording
     rule: Rule
+    model: Model
 
     @functools.cached_property
     def missing(self) -> int:
@@ -70,12 +73,12 @@ class Detection:
 
     @functools.cached_property
     def events(self) -> list[Event]:
-        return [
-            Event(
-                start, stop, self._time(start), self._time(stop - 1), float(np.nanmax(self.score[start:stop]))
-            )
-            for start, stop in self.rule.spans(self.alarm, self.recording.gaps()).tolist()
-        ]
+        return [self._event(*span) for span in self.rule.spans(self.alarm, self.recording.gaps()).tolist()]
+
+    def _event(self, start: int, stop: int) -> Event:
+        peak = float(np.fmax.reduce(self.score[start:stop]))
+        channels = locate(self.model, self.recording.values, start, stop)
+        return Event(start, stop, self._time(start), self._time(stop - 1), peak, channels)
 
     def to_frame(self) -> Any:
         """A pandas DataFrame of the rows' times, scores, alarms and validity."""

@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxfd.recording import listing
-from jaxfd.stages.base import Carry, Count, Stage, static
+from jaxfd.stages.base import Carry, Chain, Count, Stage, static
+from jaxfd.stages.predict import Predict
+from jaxfd.stages.scale import Scale
 
 
 class Model(Stage):
@@ -15,13 +17,15 @@ class Model(Stage):
 
     pipeline: takes rows less `centre`, and gives one column of scores.
     rate:     rows per second, or NaN where the healthy data had no times.
+    locators: for each condition, the filter by which events are traced to channels.
     notes:    what fitting found and what `adapt` needs, by name. They never hold rows of a recording.
     options:  the method's options, as pairs of name and value.
     """
 
-    pipeline: Stage
+    pipeline: Chain
     centre: jax.Array
     rate: jax.Array
+    locators: tuple[Predict, ...]
     notes: dict[str, jax.Array]
     method: str = static()
     options: tuple[tuple[str, Any], ...] = static()
@@ -36,6 +40,12 @@ class Model(Stage):
     @property
     def delay(self) -> int:
         return self.pipeline.delay
+
+    @property
+    def spread(self) -> jax.Array:
+        """Each channel's healthy standard deviation, by which the pipeline scales it."""
+        stages = self.pipeline.stages
+        return next(stage.spread for stage in stages if isinstance(stage, Scale))
 
     @property
     def supported_far(self) -> float:

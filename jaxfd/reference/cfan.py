@@ -74,7 +74,9 @@ def limits(stage: Any, x: np.ndarray) -> np.ndarray:
     means = np.asfortranarray(x)  # Each statistic in one piece, which NumPy goes through faster.
     worst = np.fmax((means - base[0]) / (limit[0] - base[0]), 0)
     for level, (window, wider) in enumerate(itertools.pairwise(stage.windows), 1):
-        means = _means(np.minimum(means, cap[level - 1]), window, wider)
+        held = np.minimum(means, cap[level - 1])
+        np.copyto(held, base[level - 1], where=means > 1e4 * cap[level - 1])
+        means = _means(held, window, wider)
         np.fmax(worst, (means - base[level]) / (limit[level] - base[level]), out=worst)
     return np.where(np.isnan(x[:, 0]), np.nan, worst.max(axis=1))[:, None]
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any, dataclass_transform
 
 import jax
@@ -147,13 +146,12 @@ class Lowest(Stage):
         return carries, functools.reduce(jnp.minimum, scores)
 
 
-def _flattening(kind: type[Chain] | type[Lowest]) -> Callable[..., Stage]:
-    def combine(*stages: Stage) -> Stage:
-        return kind(tuple(part for s in stages for part in (s.stages if isinstance(s, kind) else [s])))
-
-    combine.__doc__ = kind.__doc__
-    return combine
+def chain(*stages: Stage) -> Chain:
+    """A `Chain` of these stages, in which no chain nests."""
+    return Chain(tuple(part for s in stages for part in (s.stages if isinstance(s, Chain) else [s])))
 
 
-chain = _flattening(Chain)
-lowest = _flattening(Lowest)
+def lowest(*stages: Stage) -> Lowest:
+    """A `Lowest` of these detectors, and of those that any of them already holds side by side."""
+    alone = [s.stages[0] if isinstance(s, Chain) and len(s.stages) == 1 else s for s in stages]
+    return Lowest(tuple(part for s in alone for part in (s.stages if isinstance(s, Lowest) else [s])))

@@ -11,6 +11,8 @@ from jaxfd.stages.base import Carry, Count, Stage, remember, static, unseen
 
 Array = TypeVar("Array", jax.Array, np.ndarray)
 
+WILD = 1e4
+
 
 def widen(means: Array, window: int, wider: int) -> Array:
     """Means over `wider` rows from means over `window`: (feature, wider − window + time) -> (feature, time).
@@ -47,11 +49,16 @@ class Limits(Stage):
         means, carries = block.T, []
         worst = self._ratio(0, means)
         for level, (window, wider) in enumerate(itertools.pairwise(self.windows)):
-            history, joined = remember(carry[level], jnp.minimum(means, self.caps[level, :, None]), count)
+            history, joined = remember(carry[level], self._held(level, means), count)
             means = widen(joined, window, wider)
             worst = jnp.maximum(worst, self._ratio(level + 1, means))
             carries.append(history)
         return tuple(carries), jnp.where(jnp.isnan(block[:, :1]), jnp.nan, worst.max(axis=0)[:, None])
+
+    def _held(self, level: int, means: jax.Array) -> jax.Array:
+        cap = self.caps[level, :, None]
+        # A wild value has had its alarm, and says nothing about the rows around it.
+        return jnp.where(means > WILD * cap, self.bases[level, :, None], jnp.minimum(means, cap))
 
     def _ratio(self, level: int, means: jax.Array) -> jax.Array:
         base, limit = self.bases[level, :, None], self.limits[level, :, None]

@@ -1,0 +1,63 @@
+"""How well each method detects, with its default options, on the cases."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import jaxfd
+from benchmarks.cases import CASES, Case, data_folder
+
+COLUMNS = ["case", "method", "detected", "false alarms", "time", "goal"]
+
+
+def run(patterns: list[str], methods: list[str]) -> Iterator[dict[str, Any]]:
+    for name, case in CASES.items():
+        if patterns and not any(re.search(pattern, name) for pattern in patterns):
+            continue
+        for method in methods:
+            row = {"case": name, "method": method}
+            if case.needs_data and not data_folder().is_dir():
+                yield row | {"not_run": "set JAXFD_DATA to the folder of recordings"}
+                continue
+            try:
+                yield row | measure(case, method)
+            except ValueError as error:
+                yield row | {"not_run": str(error)}
+
+
+def measure(case: Case, method: str, **options: Any) -> dict[str, Any]:
+    """Rates are shares of all the rows that a case names: one that cannot be judged counts as not alarming."""
+    detected, false_alarms, source = defaultdict(list), [], None
+    trials = list(case.trials(data_folder()))
+    start = time.perf_counter()
+    for trial in trials:
+        if trial.source is not source:
+            source, first = trial.source, jaxfd.fit(trial.source, method, **options)
+        model = jaxfd.adapt(first, trial.target) if trial.target else first
+        for name, x, healthy, faulty in trial.tests:
+            alarm = jaxfd.detect(model, x).alarm
+            false_alarms.extend(alarm[healthy])
+            if name:
+                detected[name].append(alarm[faulty].mean())
+    rates, far = (
+        {name: float(np.mean(found)) for name, found in detected.items()},
+        float(np.mean(false_alarms)),
+    )
+    met = case.goal and bool(case.of(list(rates.values())) >= case.goal and far <= 0.02)
+    return {"fdr": rates, "far": far, "seconds": time.perf_counter() - start, "met": met}
+
+
+def cells(row: dict[str, Any]) -> list[str]:
+    if "not_run" in row:
+        return [row["case"], row["method"], f"not run: {row['not_run']}", "", "", ""]
+    case, rates = CASES[row["case"]], row["fdr"]
+    detected = ", ".join(
+        f"{name} {rate:.1%}" if len(rates) > 1 else f"{rate:.1%}" for name, rate in rates.items()
+    )
+    each = "" if len(rates) == 1 else "mean " if case.of is np.mean else "each "
+    goal = f"{each}{case.goal:.0%}: {'met' if row['met'] else 'SHORT'}" if case.goal else ""
+    return [row["case"], row["method"], detected, f"{row['far']:.2%}", f"{row['seconds']:.1f} s", goal]
