@@ -12,7 +12,6 @@ class CfanPaper(Reconstruction):
 
     name: ClassVar[str] = "cfan-paper"
     residual: ClassVar[type[Residual]] = CycleResidual
-    rate: float = 1e-3
 
     def objective(self, channels: int) -> PrintedCycleFlow:
         return PrintedCycleFlow(channels)

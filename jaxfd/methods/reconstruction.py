@@ -24,7 +24,7 @@ class Reconstruction(Method):
     residual: ClassVar[type[Residual]]
     steps: int = 1500
     batch: int = 64
-    rate: float = 0.01
+    rate: float = 1e-3
 
     def __post_init__(self) -> None:
         check_whole("steps", self.steps, 1, 10**6)

@@ -10,11 +10,15 @@ from jaxfd.stages.baselines import Residual, VaeResidual
 
 
 class Vae(Reconstruction):
-    """The networks of Table 3. `beta` weighs the posterior's divergence against the squared error."""
+    """The networks of Table 3. `beta` weighs the posterior's divergence against the squared error.
+
+    The defaults were tuned on simulated faults. With `beta` 1 and that table's rate, 0.01, it detects next to nothing.
+    """
 
     name: ClassVar[str] = "vae"
     residual: ClassVar[type[Residual]] = VaeResidual
-    beta: float = 0.01
+    steps: int = 6000
+    beta: float = 1e-5
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -98,3 +98,14 @@ def test_one_channel_and_the_fewest_rows(method):
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
         jaxfd.fit(machine(100), "vae", **options)
+
+
+@pytest.mark.slow
+def test_the_papers_experiments_run(tmp_path):
+    from examples.first_paper.__main__ import main
+
+    main(["--quick", "-o", str(tmp_path)])
+    tables = (tmp_path / "tables.md").read_text(encoding="utf-8")
+    assert tables.count("| `federated vae` |") == 14
+    assert "nan" not in tables
+    assert len(list(tmp_path.glob("*.png"))) == 5
