@@ -1,8 +1,9 @@
 """`jaxfd detect`."""
 
-import dataclasses
+import contextlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -10,7 +11,9 @@ import jaxfd
 from jaxfd.cli import terminal
 from jaxfd.cli.files import Json, ModelFile, Reading, Recordings, check_outputs, reads
 
-SHOWN = 20
+if TYPE_CHECKING:
+    from jaxfd import Model, Recording
+    from jaxfd.stream import Update
 
 
 @reads
@@ -24,69 +27,72 @@ def detect(
     merge: Annotated[int, Option(help="Alarms at most this many rows apart are one event.")] = 16,
     json: Json = False,
 ) -> None:
-    """Find the events in recordings. Rows count from 0, from the first row of each file's table."""
+    """Find the events in recordings. Rows count from 0, from the first row of each file's table.
+
+    For standard input, a line of JSON is printed as each event begins and as it ends.
+    """
     check_outputs([output], [model, *files])
     if output and len(files) > 1:
         raise ValueError("--output takes the scores of one file: give one file at a time")
+    if "-" in files and len(files) > 1:
+        raise ValueError("- is watched as it arrives: give it without other files")
+    from jaxfd.cli.findings import Findings
+    from jaxfd.stream import Stream
+
     detector, first = jaxfd.load(model), reading.span()[0]
     summaries = []
     for path in files:
-        result = jaxfd.detect(detector, reading.read(path, detector), k=k, n=n, merge=merge)
-        events = [dataclasses.replace(e, start=e.start + first, stop=e.stop + first) for e in result.events]
-        summaries.append(
-            {
-                "file": path,
-                "channels": detector.channels,
-                "rows": len(result.score),
-                "valid": int(result.valid.sum()),
-                "missing": result.missing,
-                "alarms": int(result.alarm.sum()),
-                "events": [dataclasses.asdict(event) for event in events],
-            }
-        )
-        if output:
-            import numpy as np
-            import pyarrow as pa
-            import pyarrow.csv
-
-            from jaxfd.io.atomic import replacing
-
-            with replacing(output) as file:
-                rows = {"row": first + np.arange(len(result.score))}
-                pyarrow.csv.write_csv(pa.table(rows | result.columns()), file)
-        if not json:
-            _print(summaries[-1], detector.far)
-    if json:
+        stream = Stream(detector, k=k, n=n, merge=merge)
+        findings = Findings(detector, path, first, mode="live" if path == "-" else "json" if json else "text")
+        with _scores_file(output, first) as write:
+            for piece in _pieces(reading, path, detector):
+                update = stream.flush() if piece is None else stream.push(piece)
+                findings.add(update, piece)
+                write(update)
+        if path == "-":
+            terminal.note(findings.verdict()[1])
+        elif json:
+            summaries.append(findings.summary())
+        else:
+            findings.show()
+    if summaries:
         terminal.as_json(summaries[0] if len(files) == 1 else {"files": summaries})
 
 
-def _print(summary: dict[str, Any], far: float) -> None:
-    events = summary["events"]
-    share = summary["alarms"] / max(summary["valid"], 1)
-    terminal.facts(
-        {
-            "file": summary["file"],
-            "channels": ", ".join(summary["channels"]),
-            "rows": "{rows:,}, of which {valid:,} judged and {missing:,} with missing values".format(
-                **summary
-            ),
-            "alarms": f"{summary['alarms']:,} rows ({share:.1%}; up to {100 * far:.3g}% is usual when healthy)",
-            "events": f"{len(events):,}" + (f"; the {SHOWN} largest follow" if len(events) > SHOWN else ""),
-        }
-    )
-    largest = sorted(events, key=lambda e: (e["stop"] - e["start"]) * e["peak"])[-SHOWN:]
-    rows = [
-        [
-            e["start"],
-            e["stop"],
-            e["stop"] - e["start"],
-            "" if e["start_time"] is None else f"{e['start_time']:.4f}",
-            f"{e['peak']:.3g}",
-            ", ".join(e["channels"]),
-        ]
-        for e in sorted(largest, key=lambda e: e["start"])
-    ]
-    if rows:
-        terminal.say()
-        terminal.table(["start", "stop", "rows", "time, s", "peak", "channels"], rows, left=[5])
-    terminal.say()
+def _pieces(reading: Reading, path: str, model: "Model") -> Iterator["Recording | None"]:
+    """The rows that `--rows` takes, in pieces, and then None."""
+    from jaxfd.io.reader import read_pieces
+
+    (start, stop), seen, taken = reading.span(), 0, 0
+    for piece in read_pieces(path, **reading.options(model)):
+        part = piece[max(start - seen, 0) : None if stop is None else stop - seen]
+        seen, taken = seen + len(piece), taken + len(part)
+        if len(part):
+            yield part
+        if stop is not None and seen >= stop:
+            break
+    if not taken:
+        raise ValueError(f"--rows {reading.rows} takes none of the {seen:,} rows read from {path}")
+    yield None
+
+
+@contextlib.contextmanager
+def _scores_file(path: Path | None, first: int) -> Iterator[Callable[["Update"], None]]:
+    """A function that adds an update's rows to a CSV file, which appears at `path` only once it is whole."""
+    if path is None:
+        yield lambda update: None
+        return
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.csv
+
+    from jaxfd.io.atomic import replacing
+
+    def write(update: "Update") -> None:
+        if len(update.score):
+            rows = {"row": first + update.start + np.arange(len(update.score))}
+            options = pyarrow.csv.WriteOptions(include_header=not update.start)
+            pyarrow.csv.write_csv(pa.table(rows | update.columns()), file, options)
+
+    with replacing(path) as file:
+        yield write

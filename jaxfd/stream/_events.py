@@ -116,7 +116,7 @@ class Tracker:
 
 def _excerpt(event: Event, history: History) -> np.ndarray:
     stop = min(event.start + location.SPAN, history.stop)
-    return history.rows(event.start - location.BEFORE, stop)[:, :TIME].copy()
+    return history.rows(event.start - location.BEFORE, stop)[:, :TIME]
 
 
 def _peak(score: np.ndarray) -> float:

@@ -24,7 +24,7 @@ class History:
         self.stop += len(values)
 
     def rows(self, start: int, stop: int) -> np.ndarray:
-        """A view, which can be written to. Rows before the stream's first are left out."""
+        """A view, which later rows never overwrite. Rows before the stream's first are left out."""
         return self._table[max(start, 0) - self._first : stop - self._first]
 
     def kept(self) -> np.ndarray:

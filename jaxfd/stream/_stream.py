@@ -44,6 +44,10 @@ class Update:
         """The events that have ended. Each is reported once, as `detect` reports it."""
         return [ended.located for ended in self.ended]
 
+    def columns(self) -> dict[str, np.ndarray]:
+        time = {} if self.time is None else {"time": self.time}
+        return time | {"score": self.score, "alarm": self.alarm, "valid": self.valid}
+
     def __repr__(self) -> str:
         rows = f"rows {self.start:,} to {self.start + len(self.score):,}, {self.alarm.sum():,} in alarm"
         return f"Update({rows}, {len(self.begun):,} events begun, {len(self.ended):,} ended)"
