@@ -31,9 +31,9 @@ def checked(fields: dict[str, Any]) -> Library:
     library = Library(**fields | parts)
     d, n, k = len(library.model.channels), len(library.kinds), library.templates.mean.shape[1]
     arrays = *library.templates, library.usual, library.noise, library.scatter, library.distances
-    arrays += library.whiten.taps[0], library.whiten.bias
+    arrays += library.limits, library.whiten.taps[0], library.whiten.bias
     shapes = [(n,), (n, VIEWS - 1, d, d), (n, d), (n, k), (n, k, k), (VIEWS - 1, d, d)]
-    shapes += [(len(library.lengths), VIEWS), (VIEWS,), (n, n), (d, d), (d,)]
+    shapes += [(len(library.lengths), VIEWS), (VIEWS,), (n, n), (len(library.lengths), n), (d, d), (d,)]
     sound = (
         [array.shape for array in arrays] == shapes
         and all(np.isfinite(array).all() for array in jax.tree.leaves(arrays))

@@ -98,13 +98,13 @@ def isolate(library: Library, x: Any, *, rows: slice | None = None) -> Isolation
     features = _features(model, library.whiten, library.features, run, faulty(model, run, event))
     _check_rows("the recording", len(features), 1)
 
-    distances = library.pooled(*library.views(signature(features, len(model.channels))))
+    distances, limits = library.match(signature(features, len(model.channels)))
     order = np.argsort(distances)
     nearest: dict[str, float] = {}
     for example in order:
         nearest.setdefault(library.names[library.kinds[example]], float(distances[example]))
     kind = library.kinds[order[0]]
-    score = float((distances / library.limits)[library.kinds == kind].min())
+    score = float((distances / limits)[library.kinds == kind].min())
     return Isolation(
         library.names[kind], library.names[kind] if score <= 1 else None, nearest, score, len(features)
     )
