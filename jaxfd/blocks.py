@@ -10,16 +10,17 @@ from jaxfd.device import by_platform
 from jaxfd.stages.base import Carry, Stage
 
 
-def block_rows(channels: int) -> int:
-    """A block that stays in a CPU's cache, or fills an accelerator."""
-    return by_platform(cpu=1024, accelerator=2 ** min(18, 23 - math.ceil(math.log2(channels))))
+def block_rows(channels: int, delay: int = 0) -> int:
+    """A block that stays in a CPU's cache, or fills an accelerator, and is long beside a stage's look-ahead."""
+    rows = by_platform(cpu=1024, accelerator=2 ** min(18, 23 - math.ceil(math.log2(channels))))
+    return max(rows, 1 << (3 * delay).bit_length())
 
 
 def sweep(stage: Stage, x: jax.Array) -> jax.Array:
     """The stage's output for each row of `x`, with its delay taken out. Pure and differentiable."""
     rows = len(x) + stage.delay
-    count = max(1, -(-rows // block_rows(x.shape[1])))
-    size = block_rows(x.shape[1]) if count > 1 else max(rows, 1)
+    count = max(1, -(-rows // block_rows(x.shape[1], stage.delay)))
+    size = block_rows(x.shape[1], stage.delay) if count > 1 else max(rows, 1)
     blocks = jnp.pad(x, ((0, count * size - len(x)), (0, 0)), constant_values=jnp.nan).reshape(
         count, size, -1
     )
@@ -32,7 +33,7 @@ def sweep_host(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
     rows = len(x) + stage.delay
     buffer = _aligned(capacity(rows), x.shape[1])
     subtract(x, centre, buffer[: len(x)])
-    size = min(block_rows(x.shape[1]), len(buffer))
+    size = min(block_rows(x.shape[1], stage.delay), len(buffer))
     blocks = -(-rows // size)
     buffer[len(x) : blocks * size] = np.nan
     outputs = np.asarray(sweep_prefix(stage, buffer.reshape(-1, size, x.shape[1]), blocks))
@@ -41,7 +42,7 @@ def sweep_host(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
 
 def output_width(stage: Stage, channels: int) -> int:
     """Found by tracing, which also shows that the stage's parts fit. A short `sweep_host` reuses the trace."""
-    size = min(block_rows(channels), capacity(0))
+    size = min(block_rows(channels, stage.delay), capacity(0))
     blocks = jax.ShapeDtypeStruct((capacity(0) // size, size, channels), jnp.float32)
     return math.prod(sweep_prefix.eval_shape(stage, blocks, 0).shape[2:])
 

@@ -1,8 +1,8 @@
 """`fnr`: raise the fault-to-noise ratio with wavelets, then watch with Deep PCA."""
 
 import bisect
+import functools
 import itertools
-from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -19,6 +19,8 @@ MAX_OCTAVES = 12
 PLAIN_OCTAVES = 4  # For a signal with no spectral line.
 EDGE_SHARE = 0.25  # Of the healthy rows, at most this many are lost to the filters' reach.
 CLEARANCE = 1.6  # The low-pass band has died away at this many times the frequency of its edge.
+PERIODS_KEPT = 3.55  # To either side of a filter's middle: 3.7 standard deviations of its envelope.
+AT_ONCE = 2**14  # Values that are filtered together when fitting, so that few coefficients are held.
 EXCERPT = 2**17
 
 
@@ -53,7 +55,7 @@ class Fnr(Deep):
         _check_rows(stretches, self.rows_needed(channels) - _least(channels), channels)
         room = _room(np.array([len(x) for x in stretches])) // (1 + self.denoise)
         octaves = self.octaves or _octaves(excerpt, room)
-        source = Enhance(_taps(octaves), np.zeros((octaves * enhance.VOICES + 1, channels)))
+        source = Enhance(np.zeros((octaves, enhance.VOICES, channels)), morlet_filters())
         return self.condition(
             [_denoising(excerpt, room, source.stride)] if self.denoise else [], source, task
         )
@@ -124,17 +126,23 @@ def _octaves(x: np.ndarray, room: int) -> int:
     return int(min(needed[needed <= most + 1].max(initial=PLAIN_OCTAVES), most))
 
 
-def _taps(octaves: int) -> np.ndarray:
-    """The Morlet bank's filters, each sampled at the rate at which `Enhance` runs it."""
-    bank, lags = wavelets.MorletBank(octaves, enhance.VOICES), np.arange(-enhance.REACH, enhance.REACH + 1)
-    full = bank.taps()
-    taps = np.vstack(
-        [2**k * full[bands, bank.reach + 2**k * lags] for k, bands in enumerate(enhance.levels(octaves))]
-    )
-    # Cut short, a band would let in a little of the signal's mean. That belongs to the low-pass band alone.
-    taps[-1] /= taps[-1].sum()
-    taps[:-1] -= taps[:-1].sum(axis=1, keepdims=True) * taps[-1]
-    return np.stack([taps.real, taps.imag])
+@functools.cache
+def morlet_filters() -> tuple[enhance.Filter, ...]:
+    """The filters of `Enhance`, cut from the Morlet bank. Its octaves differ only in scale, but for the first."""
+    bank, voices = wavelets.MorletBank(7, enhance.VOICES), enhance.VOICES
+    taps = bank.taps()[:, bank.reach :]
+    # The fourth octave runs at a quarter of the rate. All that is slower makes its low-pass band.
+    fourth, slower = 4 * taps[3 * voices : 4 * voices, ::4], 4 * taps[4 * voices :, ::4].real.sum(axis=0)
+    reaches = np.ceil(PERIODS_KEPT * bank.periods[: 2 * voices]).clip(enhance.REACH // 2, enhance.REACH)
+    bands = [band[: int(n) + 1] for band, n in zip([*taps[:voices], *fourth], reaches, strict=True)]
+
+    def with_gain(band: np.ndarray, gain: float) -> enhance.Filter:
+        """Cut short, a band would let in a little of the signal's mean. That belongs to the low-pass band alone."""
+        envelope, twice = np.abs(band), np.r_[1, np.full(len(band) - 1, 2)]
+        real = band.real + (gain - twice @ band.real) * envelope / (twice @ envelope)
+        return tuple(real.round(8).tolist()), tuple(band.imag.round(8).tolist())
+
+    return *(with_gain(band, 0) for band in bands), with_gain(slower[: enhance.REACH + 1], 1)
 
 
 def _denoising(x: np.ndarray, room: int, stride: int) -> Denoise:
@@ -149,20 +157,17 @@ def _enhancing(
     source: Enhance, runs: list[list[np.ndarray]], sigmas: float
 ) -> tuple[Enhance, list[np.ndarray]]:
     """The stage whose trend also covers these runs, and what it makes of them. A run is a list of stretches."""
-    taps, trend = np.asarray(source.taps, np.float32), np.array(source.trend, np.float32)
+    trend = np.array(source.trend, np.float32)
     outputs = [[np.empty((len(x) - source.memory, x.shape[1]), order="F") for x in run] for run in runs]
-    for channel in range(trend.shape[1]):  # One at a time, so that few coefficients are held.
-        ws = [[list(enhance.transform(taps, np.float32(x[None, :, channel]))) for x in run] for run in runs]
-        for run in ws:
-            magnitudes = [np.hstack(parts) for parts in zip(*map(_magnitudes, run), strict=True)]
-            own = np.hstack([m.mean(axis=1) + sigmas * m.std(axis=1) for m in magnitudes])
-            trend[:-1, channel] = np.maximum(trend[:, channel], own)[:-1]
-        for w, y in zip(itertools.chain(*ws), itertools.chain(*outputs), strict=True):
-            y[:, channel] = enhance.invert(w, trend[:, channel, None])[0]
-    return Enhance(taps, trend), [join(run) for run in outputs]
-
-
-def _magnitudes(coefficients: list[tuple[np.ndarray, int]]) -> Iterator[np.ndarray]:
-    """|W| of one channel, (band, time), for each rate."""
-    for (w,), rows in coefficients:
-        yield np.sqrt(w[:, 0] ** 2 + w[:, 1] ** 2).transpose(1, 0, 2).reshape(w.shape[2], -1)[:, :rows]
+    together = max(1, AT_ONCE // max(map(len, itertools.chain(*runs))))
+    for first in range(0, trend.shape[2], together):
+        some = np.s_[..., first : first + together]
+        signals = [[np.ascontiguousarray(x[some].T, np.float32) for x in run] for run in runs]
+        for run in signals:
+            octaves = (
+                np.concatenate(parts, axis=2) for parts in zip(*map(source.magnitudes, run), strict=True)
+            )
+            trend[some] = np.maximum(trend[some], [w.mean(axis=2) + sigmas * w.std(axis=2) for w in octaves])
+        for x, y in zip(itertools.chain(*signals), itertools.chain(*outputs), strict=True):
+            y[some] = Enhance(trend[some], source.filters).apply(x).T
+    return Enhance(trend, source.filters), [join(run) for run in outputs]

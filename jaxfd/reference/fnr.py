@@ -8,7 +8,7 @@ import pywt
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, signal
 
-BLOCK = 1024  # Rows that stay in the cache.
+BLOCK = 2048  # Rows that stay in the cache.
 HALFBAND = np.array([-0.00504, 0, 0.02353, 0, -0.07577, 0, 0.30728, 0.5])[np.r_[:8, 6:-1:-1]]
 
 
@@ -26,41 +26,51 @@ def denoise(stage: Any, x: np.ndarray) -> np.ndarray:
 
 
 def enhance(stage: Any, x: np.ndarray) -> np.ndarray:
-    taps, trend = np.asarray(stage.taps, x.dtype)[..., ::-1], np.asarray(stage.trend, x.dtype)
-    halfband = HALFBAND.astype(x.dtype)
+    trend, halfband = np.asarray(stage.trend, x.dtype), HALFBAND.astype(x.dtype)
+    first, others, low = (_kernel(stage.filters[k : k + 4]).astype(x.dtype) for k in (0, 4, 8))
 
-    def excess(i: int, values: np.ndarray, bands: slice) -> np.ndarray:
-        """One matrix product for all these bands, in blocks: faster than an FFT for each."""
-        kernel, windows = np.vstack(taps[:, bands]), sliding_window_view(values, taps.shape[2])
-        out = np.empty(len(windows), x.dtype)
-        for at in range(0, len(out), BLOCK):
-            w = kernel @ np.ascontiguousarray(windows[at : at + BLOCK].T)
-            real, imaginary = w.reshape(2, -1, w.shape[1])
-            magnitude = np.sqrt(real * real + imaginary * imaginary + 1e-20)
-            out[at : at + BLOCK] = (real * np.maximum(1 - trend[bands, i, None] / magnitude, 0)).sum(axis=0)
-        return out
+    def channel(i: int, values: np.ndarray, octave: int = 1) -> np.ndarray:
+        """The sum of this octave and the slower ones, which run at half the rate."""
+        if octave + 1 == len(trend):
+            slower = np.correlate(values, low[0])
+        else:
+            coarse = channel(i, signal.upfirdn(halfband, values, down=2)[7:-7], octave + 1)
+            slower = signal.upfirdn(2 * halfband, coarse, up=2)[14 : 2 * len(coarse) - len(values) % 2]
+        return slower + _excess(others, trend[octave, :, i], values, len(slower))
 
-    def channel(i: int, values: np.ndarray, first: int = 0) -> np.ndarray:
-        """The bands from `first` on. Those after the next octave run at half the rate."""
-        stop = first + (4 if first else 8)
-        if stop + 1 == len(trend):
-            return excess(i, values, slice(first, None))
-        coarse = channel(i, signal.upfirdn(halfband, values, down=2)[7:-7], stop)
-        slower = signal.upfirdn(2 * halfband, coarse, up=2)[14 : 2 * len(coarse) - len(values) % 2]
-        own = excess(i, values, slice(first, stop))
-        margin = (len(own) - len(slower)) // 2
-        return own[margin:-margin] + slower
+    def whole(i: int, values: np.ndarray) -> np.ndarray:
+        rows = len(values) - 2 * stage.delay
+        return channel(i, values) + _excess(first, trend[0, :, i], values, rows)
 
-    def padded(i: int, values: np.ndarray) -> np.ndarray:
-        return channel(i, np.pad(values, (0, 2 * stage.delay)))[: len(values) - 2 * stage.delay]
-
-    return _each_channel(padded, x, stage.delay)
+    return _each_channel(whole, x, stage.delay)
 
 
 def deep_pca(stage: Any, x: np.ndarray) -> np.ndarray:
     mean, whiten, weights = (np.asarray(a, x.dtype) for a in (stage.mean, stage.whiten, stage.weights))
     scores = (x - mean) @ whiten.T
     return np.square(scores, out=scores) @ (weights.T / np.asarray(stage.limits))
+
+
+def _kernel(filters: Any) -> np.ndarray:
+    """(2 · filter, lag): the real parts and then the imaginary ones, latest lag first."""
+    longest = max(len(real) for real, _ in filters)
+    halves = [
+        np.pad(np.add(real, 1j * np.array(imaginary)), (0, longest - len(real)))
+        for real, imaginary in filters
+    ]
+    taps = np.array([np.r_[half[:0:-1], half.conj()] for half in halves])
+    return np.vstack([taps.real, taps.imag])
+
+
+def _excess(kernel: np.ndarray, trend: np.ndarray, values: np.ndarray, rows: int) -> np.ndarray:
+    """An octave's share of the middle `rows`. One product gives all its voices, faster than an FFT for each."""
+    windows = sliding_window_view(values, kernel.shape[1])
+    windows, y = windows[(len(windows) - rows) // 2 :][:rows], np.empty(rows, values.dtype)
+    for at in range(0, rows, BLOCK):
+        real, imaginary = (kernel @ np.ascontiguousarray(windows[at : at + BLOCK].T)).reshape(2, 4, -1)
+        magnitude = np.sqrt(real * real + imaginary * imaginary + 1e-20)
+        y[at : at + BLOCK] = (real * np.maximum(1 - trend[:, None] / magnitude, 0)).sum(axis=0)
+    return y
 
 
 def _each_channel(function: Callable[[int, np.ndarray], np.ndarray], x: np.ndarray, reach: int) -> np.ndarray:

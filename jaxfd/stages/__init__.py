@@ -1,6 +1,7 @@
 """The steps that detectors are made of. Subclass `Stage` to add your own."""
 
 from jaxfd.stages.base import Chain, Lowest, Stage, chain, lowest, static
+from jaxfd.stages.baselines import CycleResidual, VaeResidual
 from jaxfd.stages.deep_pca import DeepPca
 from jaxfd.stages.denoise import Denoise
 from jaxfd.stages.energy import Energy
@@ -12,6 +13,7 @@ from jaxfd.stages.scale import Scale
 
 __all__ = [
     "Chain",
+    "CycleResidual",
     "DeepPca",
     "Denoise",
     "Energy",
@@ -22,6 +24,7 @@ __all__ = [
     "Predict",
     "Scale",
     "Stage",
+    "VaeResidual",
     "chain",
     "lowest",
     "static",

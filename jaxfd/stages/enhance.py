@@ -1,41 +1,46 @@
 """Remove the healthy energy trend from a signal's Morlet transform, and invert it (Deep PCA paper, 2.2).
 
 The two fastest octaves are filtered at the full rate, and each slower one at half the rate of the one before.
-So one short length of filter serves them all, and any number of octaves costs less than three at the full rate.
-The functions take NumPy arrays too, for fitting.
+So the same short filters serve them all, and any number of octaves costs less than three at the full rate.
+Signals are (channel, time). The functions take NumPy arrays too, for fitting.
 """
 
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxfd.device import matmul
+from jaxfd.device import by_platform
+from jaxfd.stages.base import static
 from jaxfd.stages.decimating import Decimating
 
 VOICES = 4
-REACH = 24  # Of a band's filter, at its own rate: 3.7 standard deviations of the longest Morlet envelope.
-FRAME = 16
-# An equiripple half-band filter: within 0.2% of 1 below 0.14 cycles a row, and of 0 above 0.36.
-_SIDE = np.array([-0.00504, 0, 0.02353, 0, -0.07577, 0, 0.30728])
-HALFBAND = np.r_[_SIDE, 0.5, _SIDE[::-1]]
+REACH = 24  # Of the longest filter, at its own rate.
+# An equiripple half-band filter is 1/2 at lag 0, these at lags ±1, ±3, ±5 and ±7, and 0 between. Its gain is
+# within 0.2% of 1 below 0.14 cycles a row, and of 0 above 0.36.
+HALFBAND = (0.30728, -0.07577, 0.02353, -0.00504)
+HALFBAND_REACH = 2 * len(HALFBAND) - 1
+
+# The real and imaginary parts of a filter from lag 0 on. The first is even in the lag, and the second odd.
+Filter = tuple[tuple[float, ...], tuple[float, ...]]
 
 
 class Enhance(Decimating):
     """Keep of each coefficient W only what its magnitude has over the trend T: `max(|W| − T, 0) · W / |W|`.
 
-    taps:  (2, band, 2·REACH + 1), the real and imaginary parts of each band's filter, at the band's own rate.
-    trend: (band, channel). The last band is the low-pass one, whose trend is 0.
+    trend:   (octave, voice, channel), fastest first. The low-pass band passes unchanged.
+    filters: the voices of the first octave, those of every other octave, and the low-pass band.
     """
 
-    taps: jax.Array
     trend: jax.Array
+    filters: tuple[Filter, ...] = static(repr=False)
 
     @property
     def octaves(self) -> int:
-        return self.taps.shape[-2] // VOICES
+        return self.trend.shape[-3]
 
     @property
     def stride(self) -> int:
@@ -45,65 +50,97 @@ class Enhance(Decimating):
     def delay(self) -> int:
         return reach(self.octaves)
 
-    def apply(self, x: jax.Array) -> jax.Array:
-        return invert(list(transform(self.taps, x)), self.trend)
+    def apply(self, x: Any) -> Any:
+        xp, signals = x.__array_namespace__(), self._pyramid(x)
+        first, others = (functools.partial(_excess, self.filters[k : k + VOICES]) for k in (0, VOICES))
+        # Laid end to end, all octaves but the first go through one loop, which is compiled once.
+        lengths = [signal.shape[1] for signal in signals]
+        trends = [xp.repeat(t[..., None], n, axis=2) for t, n in zip(self.trend[1:], lengths, strict=True)]
+        joined = _unfused(others, xp.concatenate(signals, 1), xp.concatenate(trends, 2)[..., : -2 * REACH])
+        spans = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+        *faster, slowest = (joined[:, start : stop - 2 * REACH] for start, stop in spans)
+
+        # The inverse transform is the sum of the bands' real parts.
+        ((low, _),) = _transform(self.filters[-1:], signals[-1])
+        y = slowest + low
+        for octave in reversed(faster):
+            y = octave + _unfused(_doubled, y).reshape(len(y), -1)[:, : octave.shape[1]]
+        return y + _unfused(first, signals[0], self.trend[0, ..., None])
+
+    def magnitudes(self, x: np.ndarray) -> Iterator[np.ndarray]:
+        """|W| in each octave, (voice, channel, time at the octave's rate)."""
+        signals = self._pyramid(x)
+        for k, signal in [(0, signals[0]), *((VOICES, signal) for signal in signals)]:
+            yield np.sqrt([re * re + im * im for re, im in _transform(self.filters[k : k + VOICES], signal)])
+
+    def _pyramid(self, x: Any) -> list[Any]:
+        """The signal at the rate of each octave from the second on, cut to the rows that its filters read."""
+        signals = []
+        for octaves in range(self.octaves, 1, -1):
+            margin = reach(octaves) - REACH
+            signals.append(x[:, margin : x.shape[1] - margin])
+            x = _unfused(_halved, x) if margin else x
+        return signals
 
 
 def reach(octaves: int) -> int:
     """How far to either side an enhanced row looks."""
-    return REACH if octaves == 2 else 2 * reach(octaves - 1) + len(HALFBAND) - 1
+    return REACH if octaves == 2 else 2 * (reach(octaves - 1) + HALFBAND_REACH)
 
 
-def levels(octaves: int) -> list[slice]:
-    """The bands that are filtered at each rate, from the full one down."""
-    edges = [0, *range(2 * VOICES, octaves * VOICES, VOICES), octaves * VOICES + 1]
-    return [slice(a, b) for a, b in itertools.pairwise(edges)]
+def _transform(filters: Sequence[Filter], x: Any) -> list[tuple[Any, Any]]:
+    """Eq 22: the real and imaginary parts of W for each filter, less REACH rows at each end."""
+    lags = range(max(len(real) for real, _ in filters))
+    pairs = [[x[:, REACH - k : x.shape[1] - REACH - k] for k in (lag, -lag)] for lag in lags]
+    even, odd = [pairs[0][0], *(a + b for a, b in pairs[1:])], [a - b for a, b in pairs[1:]]
+    return [(_dot(real, even), _dot(imaginary[1:], odd)) for real, imaginary in filters]
 
 
-def transform(taps: Any, x: Any) -> Iterator[tuple[Any, int]]:
-    """Eq 22 for (channel, time), less `reach` at each end.
+def _excess(filters: Sequence[Filter], x: Any, trend: Any) -> Any:
+    """Eq 23 on the magnitudes, with the phases kept: the real parts, summed over the voices."""
+    xp = x.__array_namespace__()
+    return sum(
+        re * xp.maximum(1 - t / xp.sqrt(re * re + im * im + 1e-20), 0)
+        for (re, im), t in zip(_transform(filters, x), trend, strict=True)
+    )
 
-    For each rate: the coefficients, (channel, frame, 2, band, FRAME), and the rows of the frames that count.
+
+def _halved(x: Any) -> Any:
+    """Every other row of the half-band filter's output, less its reach at each end."""
+    between = _midpoints(x[:, ::2])[:, : (x.shape[1] + 1) // 2 - HALFBAND_REACH]
+    return between + 0.5 * x[:, HALFBAND_REACH::2][:, : between.shape[1]]
+
+
+def _doubled(y: Any) -> Any:
+    """Twice the rate, as pairs of rows: (channel, time, 2)."""
+    between = 2 * _midpoints(y)
+    return y.__array_namespace__().stack([between, y[:, len(HALFBAND) :][:, : between.shape[1]]], axis=2)
+
+
+def _midpoints(x: Any) -> Any:
+    """The half-band filter's odd lags: half the value between each two rows."""
+    side, rows = len(HALFBAND), x.shape[1] - HALFBAND_REACH
+    return _dot(HALFBAND, [x[:, side - 1 - k :][:, :rows] + x[:, side + k :][:, :rows] for k in range(side)])
+
+
+def _dot(taps: Sequence[float], terms: Sequence[Any]) -> Any:
+    """A sum of shifted rows, which XLA makes into one vector loop. Its convolution is far slower on a CPU."""
+    total = taps[0] * terms[0]
+    for tap, term in zip(taps[1:], terms[1:], strict=False):
+        total += tap * term
+    return total
+
+
+def _unfused(function: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)` as a loop of its own. Fused with the next filter, it would run again for every tap.
+
+    The CPU compiler drops a barrier before it fuses, but keeps a branch whose condition the barrier hid.
     """
-    octaves = taps.shape[1] // VOICES
-    for level, bands in enumerate(levels(octaves)):
-        margin = reach(octaves - level) - REACH
-        rows = x.shape[1] - 2 * margin - 2 * REACH
-        yield _convolve(x[:, margin : x.shape[1] - margin], taps[:, bands]), rows
-        if margin:
-            x = _resample(x, up=1, down=2)
-
-
-def invert(coefficients: list[tuple[Any, int]], trend: Any) -> Any:
-    """Eq 23, and the inverse transform, which is the sum of the bands' real parts: (channel, time)."""
-    y = None
-    for (w, rows), bands in reversed(list(zip(coefficients, levels(len(coefficients) + 1), strict=True))):
-        xp = w.__array_namespace__()
-        kept = 1 - trend[bands].T[:, None, :, None] * (w[:, :, 0] ** 2 + w[:, :, 1] ** 2 + 1e-20) ** -0.5
-        excess = w[:, :, 0] * xp.maximum(kept, 0)
-        own = sum(excess[:, :, band] for band in range(w.shape[3])).reshape(len(w), -1)[:, :rows]
-        y = own if y is None else own + _resample(y, up=2, down=1)[:, :rows]
-    return y
-
-
-def _resample(x: Any, up: int, down: int) -> Any:
-    """Put zeros between the rows, filter, and drop rows. Only outputs whose filter is covered are given."""
-    y = _convolve(x, (up * HALFBAND).astype(x.dtype), up, down).reshape(len(x), -1)
-    return y[:, : (up * x.shape[1] - len(HALFBAND)) // down + 1]
-
-
-def _convolve(x: Any, taps: Any, up: int = 1, down: int = 1) -> Any:
-    """(channel, time) by filters (..., tap), as (channel, frame, ..., FRAME · up). The last frame is padded.
-
-    It is one product of overlapping frames with a Toeplitz matrix, which keeps the processor's multipliers
-    busy where a convolution or a sum of shifted slices does not.
-    """
-    xp, length, hop = x.__array_namespace__(), taps.shape[-1], FRAME * down
-    frames = -(-((up * x.shape[1] - length) // down + 1) // (FRAME * up))
-    span = 1 + -(-(length - 1) // (up * hop))
-    lag = length - 1 + down * np.arange(FRAME * up) - up * np.arange(span * hop)[:, None]
-    toeplitz = xp.moveaxis(taps[..., lag % length] * (lag == lag % length), -2, 0)
-    x = xp.pad(x, [(0, 0), (0, (frames + span) * hop - x.shape[1])]).reshape(len(x), -1, hop)
-    x = xp.concatenate([x[:, k : k + frames] for k in range(span)], axis=2).reshape(-1, span * hop)
-    y = (np.matmul if xp is np else matmul)(x, toeplitz.reshape(span * hop, -1))
-    return y.reshape(-1, frames, *toeplitz.shape[1:])
+    if isinstance(args[0], np.ndarray):
+        return function(*args)
+    if by_platform(cpu=False, accelerator=True):
+        return jax.lax.optimization_barrier(function(*jax.lax.optimization_barrier(args)))
+    traced = jax.jit(function)
+    return jax.lax.cond(
+        jax.lax.optimization_barrier(True), traced, lambda *a: jax.numpy.zeros_like(traced(*a)), *args
+    )
