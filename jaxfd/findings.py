@@ -1,0 +1,137 @@
+"""What has been found in a recording, gathered piece by piece: the clearest events, the verdict and the metrics."""
+
+import heapq
+
+import numpy as np
+
+from jaxfd import metrics
+from jaxfd.events import Event
+from jaxfd.model import Model
+from jaxfd.recording import Recording, listing
+from jaxfd.stream import Ended, Update
+
+SHOWN = 20
+SHOWN_WHEN_HEALTHY = 5
+USUAL_ROWS = 30_000
+
+
+def prominence(event: Event, model: Model) -> float:
+    """An event's height or length, over the most that the false alarms of USUAL_ROWS healthy rows tend to reach.
+
+    Those barely cross the limit, or cross it for a few rows, and they pass with the window that raised them.
+    """
+    rows = event.stop - event.start
+    return max(event.peak / (2 if rows >= 16 else 5), rows / (2 * model.memory + 256))
+
+
+class Findings:
+    """`first` is the number of the stream's first row in the file called `name`.
+
+    An `endless` stream keeps nothing that grows with its rows, so it has no metrics and no `standing_out`.
+    """
+
+    def __init__(self, model: Model, name: str = "", first: int = 0, endless: bool = False) -> None:
+        self.model, self.name, self.first, self._endless = model, name, first, endless
+        self.counts = dict.fromkeys(["rows", "valid", "missing", "alarms"], 0)
+        self.events = 0
+        self.largest: list[Ended] = []
+        self._prominent: list[float] = []
+        self._labelled: list[tuple[np.ndarray, ...]] = []
+
+    @property
+    def bar(self) -> float:
+        """The prominence that stands out. The more rows, the larger the largest false alarm."""
+        return max(1, self.counts["valid"] / USUAL_ROWS) ** 0.25
+
+    @property
+    def standing_out(self) -> int:
+        return sum(height > self.bar for height in self._prominent)
+
+    def add(self, update: Update, piece: Recording | None) -> None:
+        self.counts["rows"] += len(update.score)
+        self.counts["valid"] += int(np.count_nonzero(update.valid))
+        self.counts["alarms"] += int(np.count_nonzero(update.alarm))
+        if piece is not None and not (finite := np.isfinite(piece.values)).all():
+            self.counts["missing"] += int(np.count_nonzero(~finite.all(axis=1)))
+        self.events += len(update.ended)
+        self.largest = heapq.nlargest(SHOWN, [*self.largest, *update.ended], key=self._prominence)
+        if self._endless:
+            return
+        self._prominent += [height for height in map(self._prominence, update.ended) if height > 1]
+        if update.labels is not None:
+            self._labelled.append((update.labels, update.score, update.alarm))
+
+    def verdict(self) -> tuple[str, str]:
+        """A word for programs, and a sentence for people."""
+        valid, alarms, far = self.counts["valid"], self.counts["alarms"], self.model.far
+        if not valid:
+            return "unjudged", "No row could be judged: there are too few, or their values are missing."
+        if self.largest and self.stands_out(self.largest[0].event):
+            event = self.largest[0].located
+            rows = f"rows {self.first + event.start:,} to {self.first + event.stop - 1:,}"
+            return "fault", f"Fault likely: the clearest event is at {rows}, on {listing(event.channels, 4)}."
+        # False alarms come in runs as long as a window, so their share in one recording scatters widely.
+        if alarms > 3 * far * valid + min(self.model.memory, valid / 10) + 8:
+            return (
+                "doubtful",
+                f"Possible fault: no event stands out, but {alarms / valid:.1%} of the rows alarm.",
+            )
+        return "healthy", "No fault found." + (" The alarms are like a healthy machine's." if alarms else "")
+
+    def stands_out(self, event: Event) -> bool:
+        return prominence(event, self.model) > self.bar
+
+    def shown(self) -> list[Event]:
+        """The events worth a look, clearest first: those that stand out, or else a few of the others."""
+        return [
+            ended.located for ended in self.largest[: min(self.standing_out, SHOWN) or SHOWN_WHEN_HEALTHY]
+        ]
+
+    def facts(self) -> dict[str, str]:
+        share, far = self.counts["alarms"] / max(self.counts["valid"], 1), self.model.far
+        return {
+            "rows": "{rows:,}, of which {valid:,} judged and {missing:,} with missing values".format(
+                **self.counts
+            ),
+            "alarms": f"{self.counts['alarms']:,} rows ({share:.1%}; up to {100 * far:.3g}% is usual when healthy)",
+            "events": f"{self.standing_out:,} standing out, {self.events - self.standing_out:,} brief or weak",
+        }
+
+    def metrics(self) -> dict[str, float]:
+        """Against the labels, and empty without any."""
+        if not self._labelled:
+            return {}
+        labels, score, alarm = map(np.concatenate, zip(*self._labelled, strict=True))
+        alarms = np.where(np.isnan(score), score, alarm * np.float32(2))  # They follow the rule of k in n.
+        delays = metrics.delays(labels, alarms)
+        found = delays[~np.isnan(delays)]
+        return {
+            "detection_rate": metrics.detection_rate(labels, alarms),
+            "false_alarm_rate": metrics.false_alarm_rate(labels, alarms),
+            "precision": metrics.precision(labels, alarms),
+            "roc_auc": metrics.roc_auc(labels, score),
+            "faults": len(delays),
+            "faults_found": len(found),
+            "median_delay": float(np.median(found)) if len(found) else np.nan,
+        }
+
+    def _prominence(self, ended: Ended) -> float:
+        return prominence(ended.event, self.model)
+
+
+def in_words(figures: dict[str, float]) -> dict[str, str]:
+    """The metrics that have something to count."""
+    if not figures:
+        return {}
+    delay = f", after a median of {figures['median_delay']:g} rows" if figures["faults_found"] else ""
+    lines = {
+        "labelled faults": ("faults", f"{figures['faults_found']:,} of {{:,}} found{delay}"),
+        "detection rate": ("detection_rate", "{:.1%} of the faulty rows alarm"),
+        "false-alarm rate": ("false_alarm_rate", "{:.2%} of the healthy rows alarm"),
+        "precision": ("precision", "{:.1%} of the alarming rows are faulty"),
+        "AUC": ("roc_auc", "{:.3f}"),
+    }
+    wanted = lines if figures["faults"] else {"false-alarm rate": lines["false-alarm rate"]}
+    return {
+        name: text.format(figures[key]) for name, (key, text) in wanted.items() if not np.isnan(figures[key])
+    }

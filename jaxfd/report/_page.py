@@ -1,0 +1,122 @@
+"""Fill the page's template."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from jaxfd.events import Detection, Event
+from jaxfd.findings import in_words
+from jaxfd.io.atomic import replacing
+from jaxfd.recording import listing
+from jaxfd.report import _drawing as draw
+from jaxfd.report._digest import Digest
+from jaxfd.report._envelope import LABEL
+
+if TYPE_CHECKING:
+    from jaxfd.isolation import Library
+
+Found = Detection | Digest | Sequence[Detection | Digest]
+CLOSE_UPS = 20  # In the whole page, though each recording gets one.
+
+
+class Table(NamedTuple):
+    """A table of your own, shown under the verdict. Columns are set to the right, except those in `left`."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    left: Sequence[int] = ()
+    notes: Sequence[str] = ()
+
+
+def write(found: Found, path: str | os.PathLike, **options: Any) -> None:
+    """Write `html(found, **options)` to `path`. A file already there is replaced only by a complete one."""
+    page = html(found, **options)
+    with replacing(path) as file:
+        file.write(page.encode(errors="replace"))
+
+
+def html(
+    found: Found,
+    *,
+    title: str = "Fault report",
+    library: "Library | None" = None,
+    tables: Sequence[Table] = (),
+) -> str:
+    """The page for a result of `jaxfd.detect`, a `Digest`, or a list of them. `library` names a result's faults."""
+    import jinja2
+
+    from jaxfd.report import _figures
+
+    given = found if isinstance(found, list | tuple) else [found]
+    digests = [each if isinstance(each, Digest) else Digest.of(each, library=library) for each in given]
+    if not digests:
+        raise ValueError("expected at least one result of jaxfd.detect, got none")
+    if not all(digest.counts["rows"] for digest in digests):
+        raise ValueError("a recording has no rows to report: if it came from a stream, add the flush too")
+    counts = [len(digest.shown()) for digest in digests]
+    each = max(n for n in range(1, CLOSE_UPS + 1) if n == 1 or np.minimum(counts, n).sum() <= CLOSE_UPS)
+    with _figures.styled():
+        sections = [_section(digest, each) for digest in digests]
+    loader, strict = jinja2.PackageLoader("jaxfd.report", "."), jinja2.StrictUndefined
+    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=strict, trim_blocks=True)
+    return pages.get_template("page.html").render(title=title, sections=sections, tables=tables)
+
+
+def _section(digest: Digest, close_ups: int) -> dict[str, Any]:
+    from jaxfd.report import _figures
+
+    shown = digest.shown()
+    events = sorted(shown, key=lambda event: event.start)
+    entries = [_entry(digest, event) | {"number": number} for number, event in enumerate(events, 1)]
+    for event, entry in zip(events, entries, strict=True):
+        entry["figure"] = event in shown[:close_ups] and _figures.uri(_figures.close_up(digest, event))
+    word, sentence = digest.verdict()
+    headline, reason = re.split("[:.] ?", sentence, maxsplit=1)
+    numbers = [str(entry["number"]) for entry in entries if entry["stands_out"]]
+    marked = events if numbers else []
+    return {
+        "name": digest.name,
+        "verdict": word,
+        "headline": headline,
+        "reason": reason[:1].upper() + reason[1:],
+        "events": entries,
+        "standing_out": digest.standing_out,
+        "weak": digest.events - digest.standing_out,
+        "timed": any(entry["time"] for entry in entries),
+        "named": any(entry["fault"] for entry in entries),
+        "labelled": (digest.envelope.high[:, LABEL] > 0).any(),
+        "wide": _figures.uri(_figures.overview(digest, marked, numbers, _figures.WIDE)),
+        "narrow": _figures.uri(_figures.overview(digest, marked, numbers, _figures.NARROW)),
+        "bucket": digest.envelope.size,
+        "undrawn": max(len(digest.model.channels) - draw.MOST_LANES, 0),
+        "facts": digest.facts(),
+        "metrics": in_words(digest.metrics()),
+        "model": digest.model.describe(),
+        "far": digest.model.far,
+        "supported_far": digest.model.supported_far,
+        "library": digest.library and listing(digest.library.names, 30),
+    }
+
+
+def _entry(digest: Digest, event: Event) -> dict[str, Any]:
+    rows, rate = event.stop - event.start, float(digest.model.rate)
+    seconds = rows / rate
+    return {
+        "start": digest.first + event.start,
+        "rows": rows,
+        "time": "" if event.start_time is None else draw.clock(event.start_time),
+        "length": ""
+        if np.isnan(rate)
+        else f"{1000 * seconds:.3g} ms"
+        if seconds < 1
+        else f"{seconds:,.2f} s",
+        "peak": f"{event.peak:,.0f}" if 100 <= event.peak < 1e6 else f"{event.peak:.3g}",
+        "channels": listing(event.channels, 6),
+        "fault": digest.likely_fault(event),
+        "stands_out": digest.stands_out(event),
+        "cut": draw.close_up(event)[1] < event.stop,
+    }
