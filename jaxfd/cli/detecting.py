@@ -13,6 +13,7 @@ from jaxfd.cli.files import Json, ModelFile, Reading, Recordings, check_outputs,
 
 if TYPE_CHECKING:
     from jaxfd import Model, Recording
+    from jaxfd.isolation import Library
     from jaxfd.stream import Update
 
 
@@ -22,6 +23,8 @@ def detect(
     model: ModelFile,
     files: Recordings,
     output: Annotated[Path | None, Option("--output", "-o", help="Write each row's score as CSV.")] = None,
+    report: Annotated[Path | None, Option(help="Write an HTML report.")] = None,
+    library: Annotated[Path | None, Option(help="A library from learn-faults, to name the faults.")] = None,
     k: Annotated[int, Option("-k", help="An alarm needs k of the last n rows over the limit.")] = 1,
     n: Annotated[int, Option("-n", help="See -k.")] = 1,
     merge: Annotated[int, Option(help="Alarms at most this many rows apart are one event.")] = 16,
@@ -31,32 +34,48 @@ def detect(
 
     For standard input, a line of JSON is printed as each event begins and as it ends.
     """
-    check_outputs([output], [model, *files])
+    check_outputs([output, report], [model, *files, *([library] if library else [])])
     if output and len(files) > 1:
         raise ValueError("--output takes the scores of one file: give one file at a time")
     if "-" in files and len(files) > 1:
         raise ValueError("- is watched as it arrives: give it without other files")
-    from jaxfd.cli.findings import Findings
+    from jaxfd.cli.findings import Printer
+    from jaxfd.findings import Findings
+    from jaxfd.report import Digest
+    from jaxfd.report import write as write_report
     from jaxfd.stream import Stream
 
     detector, first = jaxfd.load(model), reading.span()[0]
-    summaries = []
+    known = _library(library) if library else None
+    summaries, digests = [], []
     for path in files:
-        stream = Stream(detector, k=k, n=n, merge=merge)
-        findings = Findings(detector, path, first, mode="live" if path == "-" else "json" if json else "text")
+        stream, endless = Stream(detector, k=k, n=n, merge=merge), path == "-" and not report
+        digest = Digest(detector, path, first, endless, known) if report or known else None
+        findings = digest or Findings(detector, path, first, endless)
+        digests += [digest] if digest and report else []
+        likely_fault = digest.likely_fault if digest and known else None
+        printer = Printer(findings, "live" if path == "-" else "json" if json else "text", likely_fault)
         with _scores_file(output, first) as write:
             for piece in _pieces(reading, path, detector):
                 update = stream.flush() if piece is None else stream.push(piece)
-                findings.add(update, piece)
+                printer.add(update, piece)
                 write(update)
         if path == "-":
             terminal.note(findings.verdict()[1])
         elif json:
-            summaries.append(findings.summary())
+            summaries.append(printer.summary())
         else:
-            findings.show()
+            printer.show()
+    if report:
+        write_report(digests, report)
     if summaries:
         terminal.as_json(summaries[0] if len(files) == 1 else {"files": summaries})
+
+
+def _library(path: Path) -> "Library":
+    from jaxfd.io.library_file import load_library
+
+    return load_library(path)
 
 
 def _pieces(reading: Reading, path: str, model: "Model") -> Iterator["Recording | None"]:

@@ -1,167 +1,80 @@
-"""What `jaxfd detect` has found in a recording, gathered piece by piece, and how it says so."""
+"""How `jaxfd detect` says what it has found."""
 
 import dataclasses
-import heapq
+from collections.abc import Callable
 from typing import Any, Literal
 
-import numpy as np
-
-from jaxfd import metrics
 from jaxfd.cli import terminal
 from jaxfd.events import Event
-from jaxfd.model import Model
+from jaxfd.findings import Findings, in_words
 from jaxfd.recording import Recording, listing
-from jaxfd.stream import Ended, Update
-
-SHOWN = 20
-SHOWN_WHEN_HEALTHY = 5
-USUAL_ROWS = 30_000
-
-
-def prominence(event: Event, model: Model) -> float:
-    """An event's height or length, over the most that the false alarms of USUAL_ROWS healthy rows tend to reach.
-
-    Those barely cross the limit, or cross it for a few rows, and they pass with the window that raised them.
-    """
-    rows = event.stop - event.start
-    return max(event.peak / (2 if rows >= 16 else 5), rows / (2 * model.memory + 256))
+from jaxfd.stream import Update
 
 
 @dataclasses.dataclass
-class Findings:
-    """`first` is the number of the stream's first row in the file. `mode` decides which events are kept:
+class Printer:
+    """`mode` decides which events are printed, and `likely_fault` names their faults where there is a library.
 
-    text: the largest few. json: all. live: none, and each is printed as it begins and ends.
+    text: the largest few. json: all. live: each as it begins and ends.
     """
 
-    model: Model
-    file: str
-    first: int
+    findings: Findings
     mode: Literal["text", "json", "live"]
+    likely_fault: Callable[[Event], str | None] | None = None
 
     def __post_init__(self) -> None:
-        self.counts = dict.fromkeys(["rows", "valid", "missing", "alarms"], 0)
-        self.events = 0
-        self._prominent: list[float] = []
-        self._largest: list[Ended] = []
-        self._all: list[Event] = []
-        self._labelled: list[tuple[np.ndarray, ...]] = []
-
-    @property
-    def bar(self) -> float:
-        """The prominence that stands out. The more rows, the larger the largest false alarm."""
-        return max(1, self.counts["valid"] / USUAL_ROWS) ** 0.25
+        self._all: list[tuple[Event, str | None]] = []
 
     def add(self, update: Update, piece: Recording | None) -> None:
-        self.counts["rows"] += len(update.score)
-        self.counts["valid"] += int(np.count_nonzero(update.valid))
-        self.counts["alarms"] += int(np.count_nonzero(update.alarm))
-        if piece is not None and not (finite := np.isfinite(piece.values)).all():
-            self.counts["missing"] += int(np.count_nonzero(~finite.all(axis=1)))
-        self.events += len(update.ended)
-        self._largest = heapq.nlargest(SHOWN, [*self._largest, *update.ended], key=self._prominence)
+        self.findings.add(update, piece)
         if self.mode == "live":
             self._announce(update)
-            return
-        self._prominent += [height for height in map(self._prominence, update.ended) if height > 1]
-        if self.mode == "json":
-            self._all += update.events
-        if update.labels is not None:
-            self._labelled.append((update.labels, update.score, update.alarm))
-
-    def verdict(self) -> tuple[str, str]:
-        """A word for programs, and a sentence for people."""
-        valid, alarms, far = self.counts["valid"], self.counts["alarms"], self.model.far
-        if not valid:
-            return "unjudged", "No row could be judged: there are too few, or their values are missing."
-        if self._largest and self._prominence(self._largest[0]) > self.bar:
-            event = self._largest[0].located
-            rows = f"rows {self.first + event.start:,} to {self.first + event.stop - 1:,}"
-            return "fault", f"Fault likely: the clearest event is at {rows}, on {listing(event.channels, 4)}."
-        # False alarms come in runs as long as a window, so their share in one recording scatters widely.
-        if alarms > 3 * far * valid + min(self.model.memory, valid / 10) + 8:
-            return (
-                "doubtful",
-                f"Possible fault: no event stands out, but {alarms / valid:.1%} of the rows alarm.",
-            )
-        return "healthy", "No fault found." + (" The alarms are like a healthy machine's." if alarms else "")
+        elif self.mode == "json":
+            self._all += [(event, self._fault(event)) for event in update.events]
 
     def summary(self) -> dict[str, Any]:
-        about = {"file": self.file, "verdict": self.verdict()[0], "channels": self.model.channels}
-        figures = {"metrics": self._metrics()} if self._labelled else {}
-        return about | self.counts | figures | {"events": list(map(self._described, self._all))}
+        found = self.findings
+        about = {"file": found.name, "verdict": found.verdict()[0], "channels": found.model.channels}
+        figures = {"metrics": metrics} if (metrics := found.metrics()) else {}
+        return about | found.counts | figures | {"events": [self._described(*pair) for pair in self._all]}
 
     def show(self) -> None:
-        standing_out = sum(height > self.bar for height in self._prominent)
-        shown = self._largest[: min(standing_out, SHOWN) or SHOWN_WHEN_HEALTHY]
-        share, far = self.counts["alarms"] / max(self.counts["valid"], 1), self.model.far
-        facts = {
-            "channels": listing(self.model.channels, 60),
-            "rows": "{rows:,}, of which {valid:,} judged and {missing:,} with missing values".format(
-                **self.counts
-            ),
-            "alarms": f"{self.counts['alarms']:,} rows ({share:.1%}; up to {100 * far:.3g}% is usual when healthy)",
-            "events": f"{standing_out:,} standing out, {self.events - standing_out:,} brief or weak"
-            + (f"; {len(shown)} listed below" if len(shown) < self.events else ""),
-        }
-        terminal.say(f"{self.file}: {self.verdict()[1]}")
+        found = self.findings
+        events = sorted(found.shown(), key=lambda event: event.start)
+        facts = {"channels": listing(found.model.channels, 60)} | found.facts()
+        facts["events"] += f"; {len(events)} listed below" if len(events) < found.events else ""
+        terminal.say(f"{found.name}: {found.verdict()[1]}")
         terminal.say()
-        terminal.facts(facts | (_in_words(self._metrics()) if self._labelled else {}))
-        if shown:
+        terminal.facts(facts | in_words(found.metrics()))
+        if events:
             terminal.say()
-            events = sorted((ended.located for ended in shown), key=lambda event: event.start)
             header = ["start", "stop", "rows", "time, s", "peak", "channels"]
-            terminal.table(header, [self._cells(event) for event in events], left=[5])
+            header += ["likely fault"] if self.likely_fault else []
+            terminal.table(header, [self._cells(event)[: len(header)] for event in events], left=[5, 6])
         terminal.say()
 
-    def _prominence(self, ended: Ended) -> float:
-        return prominence(ended.event, self.model)
+    def _fault(self, event: Event) -> str | None:
+        return self.likely_fault(event) if self.likely_fault else None
 
-    def _described(self, event: Event) -> dict[str, Any]:
-        rows = {"start": self.first + event.start, "stop": self.first + event.stop}
-        return vars(event) | rows | {"stands_out": prominence(event, self.model) > self.bar}
+    def _described(self, event: Event, fault: str | None) -> dict[str, Any]:
+        first, clear = self.findings.first, self.findings.stands_out(event)
+        named = {"fault": fault if clear else None} if self.likely_fault else {}
+        return (
+            vars(event)
+            | {"start": first + event.start, "stop": first + event.stop, "stands_out": clear}
+            | named
+        )
 
     def _announce(self, update: Update) -> None:
         lines = [
-            {"event": "begin", "start": self.first + e.start, "start_time": e.start_time}
+            {"event": "begin", "start": self.findings.first + e.start, "start_time": e.start_time}
             for e in update.begun
         ]
-        lines += [{"event": "end"} | self._described(event) for event in update.events]
+        lines += [{"event": "end"} | self._described(event, self._fault(event)) for event in update.events]
         for line in sorted(lines, key=lambda line: (line["start"], line["event"])):
             terminal.as_json(line, indent=None)
 
     def _cells(self, event: Event) -> list[object]:
         time = "" if event.start_time is None else f"{event.start_time:.4f}"
-        rows = [self.first + event.start, self.first + event.stop, event.stop - event.start]
-        return [*rows, time, f"{event.peak:.3g}", listing(event.channels)]
-
-    def _metrics(self) -> dict[str, float]:
-        labels, score, alarm = map(np.concatenate, zip(*self._labelled, strict=True))
-        alarms = np.where(np.isnan(score), score, alarm * np.float32(2))  # They follow the rule of k in n.
-        delays = metrics.delays(labels, alarms)
-        found = delays[~np.isnan(delays)]
-        return {
-            "detection_rate": metrics.detection_rate(labels, alarms),
-            "false_alarm_rate": metrics.false_alarm_rate(labels, alarms),
-            "precision": metrics.precision(labels, alarms),
-            "roc_auc": metrics.roc_auc(labels, score),
-            "faults": len(delays),
-            "faults_found": len(found),
-            "median_delay": float(np.median(found)) if len(found) else np.nan,
-        }
-
-
-def _in_words(figures: dict[str, float]) -> dict[str, str]:
-    """The metrics that have something to count."""
-    delay = f", after a median of {figures['median_delay']:g} rows" if figures["faults_found"] else ""
-    lines = {
-        "labelled faults": ("faults", f"{figures['faults_found']:,} of {{:,}} found{delay}"),
-        "detection rate": ("detection_rate", "{:.1%} of the faulty rows alarm"),
-        "false-alarm rate": ("false_alarm_rate", "{:.2%} of the healthy rows alarm"),
-        "precision": ("precision", "{:.1%} of the alarming rows are faulty"),
-        "AUC": ("roc_auc", "{:.3f}"),
-    }
-    wanted = lines if figures["faults"] else {"false-alarm rate": lines["false-alarm rate"]}
-    return {
-        name: text.format(figures[key]) for name, (key, text) in wanted.items() if not np.isnan(figures[key])
-    }
+        rows = [self.findings.first + event.start, self.findings.first + event.stop, event.stop - event.start]
+        return [*rows, time, f"{event.peak:.3g}", listing(event.channels), self._fault(event) or ""]

@@ -11,8 +11,8 @@ import pytest
 
 import jaxfd
 from jaxfd import cli, metrics
-from jaxfd.cli.findings import Findings
 from jaxfd.events import Event
+from jaxfd.findings import Findings
 from jaxfd.io import text
 from jaxfd.stream import Ended, Update
 from tests.signals import machine
@@ -115,7 +115,7 @@ def test_each_file_has_its_own_verdict(detect):
 )
 def test_the_verdict_allows_for_false_alarms(folder, rows, every, length, peak, verdict):
     model = jaxfd.load(folder / "model.npz")
-    alarm, findings = np.arange(rows) % every < length, Findings(model, "file", 0, "text")
+    alarm, findings = np.arange(rows) % every < length, Findings(model)
     events = [Event(start, start + length, None, None, peak) for start in range(0, rows, every)]
     ended = [Ended(event, machine(length), model) for event in events]
     findings.add(Update(0, peak * alarm, alarm, ended=ended), None)
