@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import typer
 
-from jaxfd.cli import detecting, fitting, terminal
+from jaxfd.cli import detecting, fitting, isolating, simulating, terminal
 
 app = typer.Typer(
     help="Detect faults in traction drives and other multichannel sensor data.",
@@ -19,7 +19,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fitting.fit, fitting.adapt, detecting.detect):
+for command in (
+    simulating.demo,
+    simulating.simulate,
+    fitting.fit,
+    fitting.adapt,
+    detecting.detect,
+    isolating.learn_faults,
+    isolating.isolate,
+):
     app.command()(command)
 
 
