@@ -1,3 +1,4 @@
+import runpy
 import subprocess
 import sys
 
@@ -61,3 +62,12 @@ def test_mistakes_are_refused():
         export.step(fitted("pca"), 0)
     with pytest.raises(ValueError, match=r"a list, such as \['cuda'\]"):
         export.init(fitted("pca"), platforms="cuda")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("example", "line"), [("export", "as jaxfd: True"), ("gradient", "gain 1.050 found")]
+)
+def test_examples(example, line, capsys):
+    runpy.run_module(f"examples.{example}", run_name="__main__")
+    assert line in capsys.readouterr().out

@@ -1,4 +1,6 @@
 import dataclasses
+import re
+import runpy
 import subprocess
 import sys
 import tracemalloc
@@ -250,3 +252,9 @@ def test_memory_is_flat_and_scores_do_not_drift_during_an_endless_event(model):
     assert max(held[50:]) < max(held[:50]) + 50_000
     np.testing.assert_array_equal(last, scores)
     assert (stream.ongoing.start, stream.ongoing.stop) == (1, stream.rows)
+
+
+@pytest.mark.slow
+def test_the_example_finds_its_fault(capsys):
+    runpy.run_module("examples.stream", run_name="__main__")
+    assert re.search(r"0\.30\d+ s  begins\n.* ends", capsys.readouterr().out)
