@@ -32,8 +32,8 @@ def checked(fields: dict[str, Any]) -> Library:
     d, n, k = len(library.model.channels), len(library.kinds), library.templates.mean.shape[1]
     arrays = *library.templates, library.usual, library.noise, library.scatter, library.distances
     arrays += library.limits, library.whiten.taps[0], library.whiten.bias
-    shapes = [(n,), (n, VIEWS - 1, d, d), (n, d), (n, k), (n, k, k), (VIEWS - 1, d, d)]
-    shapes += [(len(library.lengths), VIEWS), (VIEWS,), (n, n), (len(library.lengths), n), (d, d), (d,)]
+    shapes = [(n,), (n, VIEWS - 1, d, d), (n, 2, d), (n, k), (n, k, k), (VIEWS - 1, d, d)]
+    shapes += [(len(library.lengths), VIEWS), (VIEWS,), (n, n), (len(library.lengths), 2, n), (d, d), (d,)]
     sound = (
         [array.shape for array in arrays] == shapes
         and all(np.isfinite(array).all() for array in jax.tree.leaves(arrays))

@@ -1,5 +1,6 @@
 """Learn faults from examples, and name the fault in a recording."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
@@ -70,8 +71,10 @@ def learn_faults(model: Model, faults: Mapping[str, Any], *, features: str = "al
     found = [faulty(model, run) for run in recordings]
     for title, fault in zip(titles, found, strict=True):
         _check_rows(title, np.count_nonzero(fault.chosen & ~np.isnan(fault.ratios.sum(axis=1))), FEWEST_ROWS)
-    scaled = [outputs(_scale(model), model, run, 0, len(run)) for run in recordings]
-    whiten = whitening(scaled, [fault.chosen for fault in found])
+    whiten = dataclasses.replace(model.locators[-1], keeps_input=True)
+    if not whiten.memory:  # The method does not predict rows from earlier ones.
+        scaled = [outputs(_scale(model), model, run, 0, len(run)) for run in recordings]
+        whiten = whitening(scaled, [fault.chosen for fault in found])
     rows = [_features(model, whiten, features, *pair) for pair in zip(recordings, found, strict=True)]
     for title, x in zip(titles, rows, strict=True):
         _check_rows(title, len(x), FEWEST_ROWS // 2)
@@ -90,11 +93,7 @@ def isolate(library: Library, x: Any, *, rows: slice | None = None) -> Isolation
         )
     model = library.model
     run = inputs.for_model(model, x)
-    if rows is not None and not (isinstance(rows, slice) and rows.step in (None, 1) and len(run[rows])):
-        raise ValueError(
-            f"rows must be a slice(start, stop) within the {len(run):,} rows given, got {rows!r}"
-        )
-    event = None if rows is None else rows.indices(len(run))[:2]
+    event = None if rows is None else _span(rows, len(run))
     features = _features(model, library.whiten, library.features, run, faulty(model, run, event))
     _check_rows("the recording", len(features), 1)
 
@@ -108,6 +107,14 @@ def isolate(library: Library, x: Any, *, rows: slice | None = None) -> Isolation
     return Isolation(
         library.names[kind], library.names[kind] if score <= 1 else None, nearest, score, len(features)
     )
+
+
+def _span(rows: Any, length: int) -> tuple[int, int]:
+    with contextlib.suppress(AttributeError, TypeError):
+        start, stop, step = rows.indices(length)
+        if start < stop and step == 1:
+            return start, stop
+    raise ValueError(f"rows must be a slice(start, stop) within the {length:,} rows given, got {rows!r}")
 
 
 def _scale(model: Model) -> Stage:

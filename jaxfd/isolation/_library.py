@@ -1,17 +1,29 @@
 """Templates of known faults, the distance to them, and which of them can be told apart."""
 
 import dataclasses
+import functools
 import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxfd.isolation._signature import VIEWS, Signature, compare, shared_rows, signature, stack, usual_spectra
+from jaxfd.isolation._signature import (
+    VIEWS,
+    Signature,
+    compare,
+    shared_rows,
+    signature,
+    stack,
+    usual_spectra,
+    with_usual,
+)
 from jaxfd.model import Model
 from jaxfd.recording import listing
 from jaxfd.stages import Predict
 
 PIECES = (8, 32, 128, 512, 2048, 2**62)
+CLEARLY = 0.7
+SPLITS = 8
 LEAST_NOISE = 1e-6
 ALIKE = 1.5  # The distance that two runs of one fault seldom exceed by chance.
 MARGIN = 1.1
@@ -41,7 +53,7 @@ class Library:
     noise:     the divergence that chance alone gives, (length, view).
     scatter:   what else usually differs between neighbouring examples, (view,).
     distances: between the examples, (example, example).
-    limits:    each template's threshold in eq 47, (length, example).
+    limits:    each template's narrow and wide threshold in eq 47, (length, 2, example).
     """
 
     model: Model
@@ -58,10 +70,20 @@ class Library:
     limits: np.ndarray
 
     def match(self, query: Signature) -> tuple[np.ndarray, np.ndarray]:
-        """The distance to each template, and its threshold for a query of this length, (example,) each."""
-        found, rows = _against(query, self.templates, self.usual)
-        usual = _at(rows, self.lengths, self.noise) + self.scatter
-        return _pooled(found / usual, self.features), _at(rows, self.lengths, self.limits)
+        """The distance to each template, and its threshold for this query, (example,) each.
+
+        The wide threshold admits other sizes of a fault. It could also admit no fault at all, so it holds only
+        where the query's spectrum is clearly nearer to the template's than to the usual one.
+        """
+        found, rows = _against(query, self._with_usual, self.usual)
+        z = found / (_at(rows, self.lengths, self.noise) + self.scatter)
+        narrow, wide = _at(rows, self.lengths, self.limits)
+        spectral = _spectral(z)
+        return _pooled(z[:-1], self.features), np.where(spectral[:-1] < CLEARLY * spectral[-1], wide, narrow)
+
+    @functools.cached_property
+    def _with_usual(self) -> Signature:
+        return with_usual(self.templates, self.usual)
 
     def isolatability(self) -> list[Pair]:
         """Every pair of faults, and whether the examples show that they can be told apart."""
@@ -96,7 +118,9 @@ def build(
     usual = usual_spectra(templates)
     lengths, noise = _noise(examples, len(model.channels), usual)
 
-    found, shared = zip(*(_against(query, templates, usual) for query in signatures), strict=True)
+    extended = with_usual(templates, usual)
+    found, shared = zip(*(_against(query, extended, usual) for query in signatures), strict=True)
+    found = np.array(found)[:, :-1]
     chance = np.array([_at(rows, lengths, noise) for rows in shared])[:, None]
     excess = np.maximum(found - chance, 0)
     excess[np.diag_indices(len(kinds))] = np.inf
@@ -105,18 +129,19 @@ def build(
     scatter = np.median(excess.min(axis=1)[repeated], axis=0) if repeated.any() else np.zeros(VIEWS)
     distances = _pooled(found / (chance + scatter), features)
 
-    def neighbours(among: np.ndarray, none: float) -> np.ndarray:
-        """How far each example would be from its nearest neighbour, were it of each length, (length, example)."""
-        index, distance = _nearest(distances, among)
-        others = Signature(*(x[index] for x in templates))
+    def apart(others: Signature) -> np.ndarray:
+        """How far each example would be from its counterpart, were it of each length, (length, example)."""
         exact = np.array([compare(templates, others, usual, rows) for rows in lengths.tolist()])
         missing = np.maximum(1 - lengths[:, None] / np.array(shared), 0)[..., None] * noise[:, None]
-        pooled = _pooled((exact + missing) / (noise[:, None] + scatter), features)
-        return np.where(np.isfinite(distance), np.maximum(pooled, 1), none)
+        return np.maximum(_pooled((exact + missing) / (noise[:, None] + scatter), features), 1)
 
-    # A threshold lies past the nearest example of the same fault, and short of the nearest of another.
+    def neighbours(among: np.ndarray, none: float) -> np.ndarray:
+        index, distance = _nearest(distances, among)
+        return np.where(np.isfinite(distance), apart(Signature(*(x[index] for x in templates))), none)
+
+    # The narrow threshold lies just past the same fault's nearest example, and the wide one short of another's.
     own, other = neighbours(kinds[:, None] == kinds, ALIKE), neighbours(kinds[:, None] != kinds, 0)
-    limits = np.maximum(MARGIN * own, own ** (1 - REACH) * other**REACH)
+    limits = np.stack([MARGIN * own, np.maximum(MARGIN * own, own ** (1 - REACH) * other**REACH)], axis=1)
     return Library(
         model, names, features, whiten, kinds, templates, usual, lengths, noise, scatter, distances, limits
     )
@@ -131,13 +156,17 @@ def _against(query: Signature, templates: Signature, usual: np.ndarray) -> tuple
 def _pooled(z: np.ndarray, features: str) -> np.ndarray:
     """One distance from each view's divergence over its usual size, (..., view). Alike runs are about 1 apart.
 
-    A fault often shows in a few bands only, hence their fourth-power mean. The three parts are multiplied, so
-    that none drowns the others however large it is.
+    The three parts are multiplied, so that none drowns the others however large it is.
     """
     waveform, statistics = (1 + z[..., -2]) / 2, (1 + z[..., -1]) / 2
     if features != "all":
         return statistics
-    return np.mean(z[..., :-2] ** 4, axis=-1) ** 0.25 * waveform * statistics**0.2
+    return _spectral(z) * waveform * statistics**0.2
+
+
+def _spectral(z: np.ndarray) -> np.ndarray:
+    """The fourth-power mean over the bands, because a fault often shows in only a few."""
+    return np.mean(z[..., :-2] ** 4, axis=-1) ** 0.25
 
 
 def _nearest(distances: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -147,23 +176,28 @@ def _nearest(distances: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def _at(rows: float, lengths: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """The row of a table, (length, column), for this many rows: a power law between its neighbours."""
+    """The row of a table, (length, ...), for this many rows: a power law between its neighbours."""
     places = np.arange(len(lengths))
     weights = np.maximum(1 - np.abs(np.interp(np.log(rows), np.log(lengths), places) - places), 0)
-    return np.exp(weights @ np.log(table))
+    return np.exp(np.tensordot(weights, np.log(table), 1))
 
 
 def _noise(examples: list[np.ndarray], channels: int, usual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The median divergence between a piece of an example's first half and its second half, by length."""
-    seconds = stack([signature(x[len(x) // 2 :], channels) for x in examples])
+    turns = -(-SPLITS // len(examples))  # Few examples are each cut in several places.
+    halves = [
+        [np.array_split(np.roll(x, i * len(x) // (2 * turns), 0), 2) for x in examples] for i in range(turns)
+    ]
+    seconds = [stack([signature(second, channels) for _, second in turn]) for turn in halves]
     lengths: list[float] = []
     noise = []
     for size in PIECES:
-        pieces = stack([signature(x[: len(x) // 2][-size:], channels) for x in examples])
-        length = shared_rows(pieces, seconds)
+        pieces = [stack([signature(first[-size:], channels) for first, _ in turn]) for turn in halves]
+        length = shared_rows(pieces[0], seconds[0])
         if not lengths or length > 1.3 * lengths[-1]:
             lengths.append(length)
-            noise.append(np.median(compare(pieces, seconds, usual, length), axis=0))
+            found = [compare(a, b, usual, length) for a, b in zip(pieces, seconds, strict=True)]
+            noise.append(np.median(np.vstack(found), axis=0))
     # Past what two halves can show, chance falls as one over the rows.
     lengths += [2 * lengths[-1], 4 * lengths[-1]]
     noise += [noise[-1] / 2, noise[-1] / 4]

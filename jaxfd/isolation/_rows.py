@@ -90,12 +90,12 @@ def _clear_events(model: Model, run: Recording) -> list[tuple[int, int]]:
 def _without_echo(statistics: list[np.ndarray], limits: list[Limits]) -> np.ndarray:
     """Which of an event's rows hold the fault. Long windows keep alarming for a while after a short one.
 
-    Bursts are the rows that the shortest windows object to. Where they are a small part of the event and hold
-    most of its excess over healthy, the rest is their echo.
+    Bursts are the rows that the shortest windows object to. Where they hold most of the event's excess over
+    healthy, and far more of it per row, the rest is their echo.
     """
     pairs = list(zip(statistics, limits, strict=True))
     bursts = _around(np.all([_short_alarms(*pair) for pair in pairs], axis=0))
-    if 0 < 2 * bursts.sum() < len(bursts):
+    if 0 < bursts.sum() < len(bursts):
         inside, outside = (min(_excess(s[rows], limit) for s, limit in pairs) for rows in (bursts, ~bursts))
         if inside > outside * max(1, CONTRAST * bursts.sum() / (~bursts).sum()):
             return bursts

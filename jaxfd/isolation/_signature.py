@@ -28,13 +28,13 @@ class Signature(NamedTuple):
     """Any leading axis is that of examples.
 
     spectra: the cross-spectral matrix of each band and then of the waveform, (band + 1, channel, channel).
-    offset:  the whitened signal's mean, (channel,).
+    offsets: the means of the whitened signal and of the signal, (2, channel).
     mean, covariance: of the statistics, eqs 43–44.
     """
 
     rows: Any
     spectra: Any
-    offset: Any
+    offsets: Any
     mean: Any
     covariance: Any
 
@@ -52,7 +52,7 @@ def signature(features: np.ndarray, channels: int) -> Signature:
         ]
     spectra, means, second = totals
     mean = means[2 * channels :]
-    reals = means[:channels], mean + shift[2 * channels :], second - np.outer(mean, mean)
+    reals = means[: 2 * channels].reshape(2, -1), mean + shift[2 * channels :], second - np.outer(mean, mean)
     return Signature(np.float32(rows), spectra.astype(np.complex64), *(x.astype(np.float32) for x in reals))
 
 
@@ -81,6 +81,13 @@ def usual_spectra(templates: Signature) -> np.ndarray:
     return np.concatenate([usual, eye[None]]).astype(np.complex64)
 
 
+def with_usual(templates: Signature, usual: np.ndarray) -> Signature:
+    """The templates, and after them one that has the usual spectra and nothing else."""
+    blank = Signature(*(np.zeros_like(x[0]) for x in templates))
+    last = blank._replace(rows=np.median(templates.rows), spectra=usual)
+    return Signature(*(np.concatenate([x, y[None]]) for x, y in zip(templates, last, strict=True)))
+
+
 def shared_rows(a: Signature, b: Signature) -> float:
     """The number of rows whose sampling error equals that of the difference between `a` and `b`.
 
@@ -97,10 +104,10 @@ def compare(a: Signature, b: Signature, usual: jax.Array, rows: float) -> jax.Ar
     """
     shares = jnp.append(PRIOR_SAMPLES * usual.shape[-1] / (rows * WIDTHS / 2), FLOOR + 1 / rows)
     prior = shares[None, :, None, None] * usual[None]
-    # An offset is a line at zero frequency: it is the mean of the lowest band alone.
-    lowest = np.eye(len(usual))[None, :, :1] / np.sqrt(WIDTHS[0])
+    # An offset is a line at zero frequency: it is the mean of the lowest band and of the waveform alone.
+    places = np.eye(len(usual), dtype=np.float32)[:, [0, -1]] / np.sqrt([WIDTHS[0], 1], dtype=np.float32)
     spectral = divergence(
-        a.offset[:, None] * lowest, a.spectra + prior, b.offset[:, None] * lowest, b.spectra + prior, 0
+        matmul(places, a.offsets), a.spectra + prior, matmul(places, b.offsets), b.spectra + prior, 0
     )
     statistical = divergence(a.mean, a.covariance, b.mean, b.covariance, RIDGE + 1 / rows)
     return jnp.hstack([spectral, statistical[:, None]])

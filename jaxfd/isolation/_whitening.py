@@ -9,14 +9,15 @@ MAX_REGRESSORS = 512
 ROWS_PER_REGRESSOR = 10
 SAMPLE = 4096
 RIDGE = 1e-6
+FAULTY_WEIGHT = 0.01  # Where there are other rows, the filter should leave the faults' own lines standing.
 
 
 def whitening(runs: list[np.ndarray], faulty: list[np.ndarray]) -> Predict:
     """Fit one predictor to scaled runs, (time, channel), in which `faulty` marks the fault's rows.
 
-    The divergence between two spectra does not depend on a filter that both have passed through, so this one may
-    come from faulty data and need not be the model's: not every method has one. Each run's faulty rows and its
-    other rows are taken about their own means, or the filter would learn to remove an offset.
+    The divergence between two spectra hardly depends on a filter that both have passed through, so faulty rows
+    will do where there are no others. Each run's faulty rows and its other rows are taken about their own means,
+    or the filter would learn to remove an offset.
     """
     d, rng = runs[0].shape[1], np.random.default_rng(0)
     depths = [_depth(x) for x in runs]
@@ -24,13 +25,14 @@ def whitening(runs: list[np.ndarray], faulty: list[np.ndarray]) -> Predict:
     gram, count = np.zeros((d * (lags + 1),) * 2), 0
     for x, depth, chosen in zip(runs, depths, faulty, strict=True):
         sample = rng.permutation(np.flatnonzero(depth > lags))[:SAMPLE]
-        for rows in filter(len, (sample[chosen[sample]], sample[~chosen[sample]])):
+        for rows, weight in ((sample[chosen[sample]], FAULTY_WEIGHT), (sample[~chosen[sample]], 1)):
+            if not len(rows):
+                continue
             lagged = x[rows[:, None] - np.arange(lags + 1)].reshape(len(rows), -1).astype(np.float64)
             lagged -= lagged.mean(axis=0)
-            gram += (
-                lagged.T @ lagged / max(1, np.mean(lagged**2))
-            )  # A violent fault must not take the fit over.
-        count += len(sample)
+            # A violent fault must not take the fit over.
+            gram += lagged.T @ lagged * (weight / max(1, np.mean(lagged**2)))
+            count += weight * len(rows)
     w = np.linalg.solve(gram / count + RIDGE * np.eye(len(gram)), np.eye(len(gram), d))
     taps = np.linalg.solve(np.linalg.cholesky(w[:d]), w.T).reshape(d, lags + 1, d).swapaxes(0, 1)
     return Predict(taps.astype(np.float32), np.zeros(d, np.float32), keeps_input=True)

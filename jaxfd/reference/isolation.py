@@ -57,7 +57,8 @@ def distances(library: Any, x: np.ndarray, rows: Any = slice(None)) -> np.ndarra
     shared = 1 / (1 / n + 1 / np.median(templates.rows))
     prior = np.r_[4 * d / (shared * WIDTHS), 1e-3 + 1 / shared][:, None, None] * library.usual
     offsets = np.zeros(templates.spectra.shape[:-1])
-    offsets[:, 0] = (templates.offset - features[:, :d].mean(axis=0)) / np.sqrt(WIDTHS[0])
+    offsets[:, [0, -1]] = templates.offsets - features[:, : 2 * d].mean(axis=0).reshape(2, d)
+    offsets[:, 0] /= np.sqrt(WIDTHS[0])
     covariance = np.atleast_2d(np.cov(p.T, bias=True))  # Eq 44.
     found = np.column_stack(
         [
