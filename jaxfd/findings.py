@@ -4,11 +4,11 @@ import heapq
 
 import numpy as np
 
-from jaxfd import metrics
 from jaxfd.events import Event
 from jaxfd.model import Model
 from jaxfd.recording import Recording, listing
 from jaxfd.stream import Ended, Update
+from jaxfd.tally import Tally
 
 SHOWN = 20
 SHOWN_WHEN_HEALTHY = 5
@@ -36,7 +36,7 @@ class Findings:
         self.events = 0
         self.largest: list[Ended] = []
         self._prominent: list[float] = []
-        self._labelled: list[tuple[np.ndarray, ...]] = []
+        self._tally: Tally | None = None
 
     @property
     def bar(self) -> float:
@@ -59,7 +59,8 @@ class Findings:
             return
         self._prominent += [height for height in map(self._prominence, update.ended) if height > 1]
         if update.labels is not None:
-            self._labelled.append((update.labels, update.score, update.alarm))
+            self._tally = self._tally or Tally()
+            self._tally.add(update, update.labels)
 
     def verdict(self) -> tuple[str, str]:
         """A word for programs, and a sentence for people."""
@@ -99,21 +100,7 @@ class Findings:
 
     def metrics(self) -> dict[str, float]:
         """Against the labels, and empty without any."""
-        if not self._labelled:
-            return {}
-        labels, score, alarm = map(np.concatenate, zip(*self._labelled, strict=True))
-        alarms = np.where(np.isnan(score), score, alarm * np.float32(2))  # They follow the rule of k in n.
-        delays = metrics.delays(labels, alarms)
-        found = delays[~np.isnan(delays)]
-        return {
-            "detection_rate": metrics.detection_rate(labels, alarms),
-            "false_alarm_rate": metrics.false_alarm_rate(labels, alarms),
-            "precision": metrics.precision(labels, alarms),
-            "roc_auc": metrics.roc_auc(labels, score),
-            "faults": len(delays),
-            "faults_found": len(found),
-            "median_delay": float(np.median(found)) if len(found) else np.nan,
-        }
+        return self._tally.figures() if self._tally else {}
 
     def _prominence(self, ended: Ended) -> float:
         return prominence(ended.event, self.model)

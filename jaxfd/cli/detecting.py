@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 import jaxfd
 from jaxfd.cli import terminal
@@ -55,7 +55,7 @@ def detect(
         digests += [digest] if digest and report else []
         likely_fault = digest.likely_fault if digest and known else None
         printer = Printer(findings, "live" if path == "-" else "json" if json else "text", likely_fault)
-        with _scores_file(output, first) as write:
+        with _ending_on_a_closed_pipe(), _scores_file(output, first) as write:
             for piece in _pieces(reading, path, detector):
                 update = stream.flush() if piece is None else stream.push(piece)
                 printer.add(update, piece)
@@ -93,6 +93,15 @@ def _pieces(reading: Reading, path: str, model: "Model") -> Iterator["Recording 
     if not taken:
         raise ValueError(f"--rows {reading.rows} takes none of the {seen:,} rows read from {path}")
     yield None
+
+
+@contextlib.contextmanager
+def _ending_on_a_closed_pipe() -> Iterator[None]:
+    """With the status of SIGPIPE. Typer would give 1, which is that of a mistake."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise Exit(141) from None
 
 
 @contextlib.contextmanager
