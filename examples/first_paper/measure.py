@@ -11,6 +11,7 @@ from examples.first_paper.protocol import FOUND, KINDS, Budget, Plan
 from jaxfd import Model, Recording, metrics, simulate
 
 METHODS = ("cfan", "linear", "cfan-paper", "vae", "federated vae")
+VAE_STEPS = {"paper": 6000, "generous": 24000}  # The best that tuning found for each budget.
 MS = 1000 / simulate.RATE
 SHOWN = slice(round(protocol.EVERY * simulate.RATE) - 150, round(protocol.EVERY * simulate.RATE) + 250)
 
@@ -23,21 +24,23 @@ def measure(plan: Plan) -> Results:
     results = defaultdict(list)
     for seed in plan.seeds:
         for name, budget in protocol.budgets(plan, seed).items():
-            for method, model, curve in _models(plan, budget, seed):
+            for method, model, curve in _models(plan, budget, seed, VAE_STEPS[name]):
                 found = dict(_measures(model, plan, seed), **curve)
                 for key, value in found.items():
                     results[name, method, key].append(value)
     return {key: np.array(values) for key, values in results.items()}
 
 
-def _models(plan: Plan, budget: Budget, seed: int) -> Iterator[tuple[str, Model, dict[str, np.ndarray]]]:
+def _models(
+    plan: Plan, budget: Budget, seed: int, vae_steps: int
+) -> Iterator[tuple[str, Model, dict[str, np.ndarray]]]:
     """Each method's detector, and its networks' held-out errors through training."""
     options = {"steps": plan.steps} if plan.steps else {}
     yield "cfan", protocol.detectors("cfan", budget, seed, **options)[1], {}
     yield "linear", protocol.detectors("linear", budget, seed)[1], {}
     first, second = protocol.detectors("cfan-paper", budget, seed, **options)
     yield "cfan-paper", second, {"first": first.notes["validation"], "second": second.notes["validation"]}
-    first, second = protocol.detectors("vae", budget, seed, **options)
+    first, second = protocol.detectors("vae", budget, seed, steps=plan.steps or vae_steps)
     yield "vae", first, {"first": first.notes["validation"]}
     yield "federated vae", second, {"second": second.notes["validation"]}
 

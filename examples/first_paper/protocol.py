@@ -12,8 +12,8 @@ from jaxfd import Model, Recording, metrics, simulate
 FAR = 0.02
 FOUND = 0.9  # The FDR from which a fault counts as found.
 KINDS = ("F1", "F2", "F3", "F4")
-# Faults are further apart than the longest window, so that none is found on the evidence of the one before.
-EVERY = 0.2473
+# Seconds between faults: longer than any window, and such that ten of them spread over the dynamic cycle.
+EVERY = 0.3073
 
 
 @dataclass(frozen=True)

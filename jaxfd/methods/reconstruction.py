@@ -1,5 +1,6 @@
 """The recipe that the Cycle-Flow paper applies to its own network and to its baseline: reconstruct, then federate."""
 
+import warnings
 from typing import Any, ClassVar
 
 import jax
@@ -13,9 +14,9 @@ from jaxfd.stages.baselines import Residual
 
 TRAINING_ROWS = 2**16
 VALIDATION_ROWS = 1024
-MARGIN = 3.0
+MARGIN = 3.0  # Limits widen by this many times the relative spread between held-out stretches.
 STILL = 1e-3  # The deviation below which a direction counts as never moving. A channel's is 1.
-RUNAWAY = 1e6  # Times the error before training.
+ASTRAY, RUNAWAY = 10, 1e6  # Times the error before training.
 
 
 class Reconstruction(Method):
@@ -32,7 +33,10 @@ class Reconstruction(Method):
         check_positive("rate", self.rate)
 
     def objective(self, channels: int) -> Any:
-        """A `flows.Objective` on rows of input and target, whose `weights(params)` are a network of `residual`."""
+        """A `flows.Objective` on rows of input and target, with a "reconstruction" among its losses.
+
+        Its `weights(params)` are one network of `residual`.
+        """
         raise NotImplementedError
 
     def schedule(self) -> flows.Schedule:
@@ -58,8 +62,9 @@ class Reconstruction(Method):
         d = len(centre)
         x = np.vstack([part for run in task.runs for part in (run, np.full((1, d), np.nan))])
         known = np.flatnonzero(~np.isnan(x[:, 0]))
+        # Every third of twelve stretches is held out, so that both parts see each condition.
         held_out = np.arange(len(known)) * 12 // len(known) % 3 == 1
-        first = self.residual(earlier, centre, np.zeros((d, d)), np.zeros(d))
+        first = self.residual(earlier, *jax.device_put((centre, np.zeros((d, d)), np.zeros(d))))
         target = _residuals(first, x) if earlier else x - centre  # Eq 31.
         rows = np.hstack([x - centre, target], dtype=np.float32)[known]
         objective = self.objective(d)
@@ -72,19 +77,30 @@ class Reconstruction(Method):
             progress=task.progress,
         )
         curve = np.asarray(training.validation)
-        if curve.max() > RUNAWAY * max(curve[0], 1):
-            raise FloatingPointError(
-                f"training diverged to an error of {curve.max():.0e}: lower the learning rate from {self.rate:g}"
-            )
+        self._check(curve, np.asarray(training.losses["reconstruction"]))
 
         networks = (*earlier, objective.weights(training.params))
-        residual = self.residual(networks, centre, *_guard(x[known] - centre))
+        residual = self.residual(networks, first.centre, *jax.device_put(_guard(x[known] - centre)))
         x[known[~held_out]] = np.nan
         energy = np.mean(_residuals(residual, x) ** 2, axis=1, keepdims=True)  # Eq 40.
         limits = calibrate(energy, task.far, margin=_margin(energy[known[held_out]]))
-        stage = chain(residual, Energy(np.zeros((0, d))), limits)
+        stage = chain(residual, Energy(jax.device_put(np.zeros((0, d)))), limits)
         notes = {"best step": training.best_step, "best error": curve.min(), "last error": curve[-1]}
         return Fitted(stage, notes | {"validation": curve, **training.losses})
+
+    def _check(self, held_out: np.ndarray, errors: np.ndarray) -> None:
+        """Errors can run away and stay finite, which the trainer does not see."""
+        if errors.max() > RUNAWAY * max(errors[0], 1):
+            raise FloatingPointError(
+                f"training diverged to an error of {errors.max():.0e}: lower the learning rate from {self.rate:g}"
+            )
+        if held_out[-1] > ASTRAY * max(held_out[0], 1):
+            warnings.warn(
+                f"{self.name}: training took the held-out error from {held_out[0]:.3g} to {held_out[-1]:.3g}; "
+                f"the checkpoint with an error of {held_out.min():.3g} is kept",
+                RuntimeWarning,
+                stacklevel=5,
+            )
 
 
 def check_positive(name: str, value: Any) -> None:

@@ -1,5 +1,6 @@
 """What the Cycle-Flow paper's own network, or a variational autoencoder, fails to reconstruct."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -11,7 +12,8 @@ from jaxfd.stages.base import Stage
 from jaxfd.stages.scale import WILD
 
 
-class Residual(Stage):
+@dataclass(frozen=True, eq=False)
+class _Residual:
     """`r = x − Σ_k network_k(x)`: eq 31 of the Cycle-Flow paper with one network, and eq 39 with two.
 
     `x` is the input less `centre`, the mean that rounding the model's own centre to float32 has left.
@@ -35,7 +37,7 @@ class Residual(Stage):
         return jnp.clip(residual + matmul(self.guard, x - self.rest[:, None]), -WILD, WILD)
 
 
-class CycleResidual(Residual):
+class CycleResidual(_Residual, Stage):
     """Each network is the weights of an unconditional coupling flow with a sigmoid on its scales."""
 
     @staticmethod
@@ -43,7 +45,7 @@ class CycleResidual(Residual):
         return coupling.in_blocks(coupling.forward, weights, x, x[:0], "sigmoid")[0]
 
 
-class VaeResidual(Residual):
+class VaeResidual(_Residual, Stage):
     """Each network is an encoder and a decoder. The latent is the posterior's mean, so scores are not random."""
 
     @staticmethod
@@ -51,3 +53,6 @@ class VaeResidual(Residual):
         encoder, decoder = weights
         mean, _ = jnp.split(coupling.perceptron(encoder, x), 2)
         return coupling.perceptron(decoder, mean)
+
+
+Residual = CycleResidual | VaeResidual

@@ -7,6 +7,7 @@ from scipy.special import expit
 import jaxfd
 from jaxfd.flows.printed import PrintedCycleFlow
 from jaxfd.flows.variational import LATENT, Variational
+from jaxfd.methods.vae import Vae
 from jaxfd.reference import detector as reference
 from jaxfd.reference.cfan import couplings, perceptron
 from tests.signals import adapted, fit, fitted, machine
@@ -83,6 +84,11 @@ def test_the_rate_holds_on_fresh_autocorrelated_rows(method):
 def test_divergence_is_an_error(method):
     with pytest.raises(FloatingPointError, match="lower the learning rate from 10"):
         fit(machine(500), method, rate=10.0)
+
+
+def test_training_that_goes_astray_warns():
+    with pytest.warns(RuntimeWarning, match=r"from 2 to 40; the checkpoint with an error of 0\.5 is kept"):
+        Vae()._check(np.array([2, 0.5, 40]), np.ones(100))
 
 
 @pytest.mark.slow
