@@ -43,9 +43,15 @@ def calibrate(
 
     frequent = np.array([sample.holds(400) for sample in samples])
 
+    # Rows whose sizes rise and fall together are that many fewer looks at the tail.
+    longer = levels[min(3, len(levels) - 1)][0]
+    clustering = max(longer.window * longer.variation / max(levels[0][0].variation, 1e-30), 1)
+
     def limits_at(gain: float) -> np.ndarray:
         rates = far * weights / weights.sum() * np.where(frequent, gain, 1)
-        found = [sample.limit(min(rate, far), far) for sample, rate in zip(samples, rates, strict=True)]
+        found = [
+            sample.limit(min(rate, far), clustering) for sample, rate in zip(samples, rates, strict=True)
+        ]
         return np.maximum(found, floor) * margin * TIES
 
     # Splitting `far` is too cautious where statistics alarm together. With many rows, see how much so.
@@ -70,11 +76,12 @@ class _Sample:
         self.window, self.rows = window, np.count_nonzero(known) + window - 1
         self.peak = series.max(initial=0, where=known)
         self.series, self.values = series[::thin].copy(), series[::thin][known[::thin]]
-        self.mean, self.cap = 0.0, np.inf
+        self.mean, self.variation, self.cap = 0.0, 0.0, np.inf
         if not self.holds(REPEATS):
             return
         roots = np.cbrt(self.values, dtype=np.float64)
         self.mean, self.deviation = roots.mean(), roots.std()
+        self.variation = self.values.var(dtype=np.float64)
         if window >= CAPPED_FROM:
             self.cap = max((self.mean + CAP_SIGMAS * self.deviation) ** 3, floor)
         every = max(thin, window // 16)
@@ -85,9 +92,9 @@ class _Sample:
     def holds(self, repeats: int) -> bool:
         return len(self.values) > 1 and self.rows >= repeats * self.window
 
-    def limit(self, rate: float, far: float) -> float:
+    def limit(self, rate: float, clustering: float) -> float:
         """The larger of the plain quantile and a prediction limit for so few independent windows."""
-        if far == 0:
+        if rate == 0:
             return float(self.peak)  # Eq 41 of the Cycle-Flow paper.
         apart, rho = self.rows / self.window, self.correlation
         for_mean = max(apart * (1 - rho) / (1 + rho), 2)
@@ -96,9 +103,11 @@ class _Sample:
         t = -special.stdtrit(for_spread - 1, rate)
         predicted = (self.mean + self.deviation * t * np.sqrt((for_mean + 1) / (for_mean - 1))) ** 3
 
-        # Past the rate that the rows can show, the tail is taken to be exponential.
+        # Well past the rate that the rows can show, the tail is taken to be exponential.
         quantile, top = np.quantile(self.values, [1 - rate, max(1 - 10 / len(self.values), 0.5)])
-        tail = (self.values[self.values >= top].mean() - top) * max(-np.log(far * self.rows), 0)
+        tail = (self.values[self.values >= top].mean() - top) * max(
+            -np.log(3 * rate * self.rows / clustering), 0
+        )
         return float(max(predicted, quantile + tail))
 
 

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 
 from jaxfd.device import by_platform, matmul
 
+Pair = tuple[jax.Array, jax.Array]
 # One (kernel, bias) per layer: (..., out, in) and (..., out, 1). Leading axes stack networks of one shape.
-Weights = tuple[tuple[jax.Array, jax.Array], ...]
+Weights = tuple[Pair, ...]
 
 SQUASHES = {"tanh": jnp.tanh, "sigmoid": jax.nn.sigmoid}
 
@@ -24,44 +25,47 @@ def perceptron(weights: Weights, x: jax.Array) -> jax.Array:
     return x
 
 
-def forward(weights: Weights, x: jax.Array, context: jax.Array, squash: str) -> tuple[jax.Array, jax.Array]:
+def forward(weights: Weights, x: jax.Array, context: jax.Array, squash: str) -> Pair:
     """The latent and the log-determinant, (batch,), by eqs 16–17 and 20–21. `weights` are stacked (coupling, 2).
 
     Each coupling keeps the first half of the features, moves the rest, and swaps the two parts.
     """
-    couplings, half = len(weights[0][0]), len(x) // 2
-    log_det = jnp.zeros_like(x[0])
-    for i in range(couplings):
-        kept, moved = x[:half], x[half:]
-        s, t = _scale_and_shift(weights, i, kept, context, squash)
-        x, log_det = jnp.concatenate([moved * jnp.exp(s) + t, kept]), log_det + s.sum(axis=0)
-    return jnp.roll(x, couplings * half, axis=0), log_det
+    half = len(x) // 2
+
+    def couple(carry: Pair, own: Weights) -> tuple[Pair, None]:
+        kept, moved = jnp.split(carry[0], [half])
+        s, t = _scale_and_shift(own, kept, context, squash)
+        return (jnp.concatenate([moved * jnp.exp(s) + t, kept]), carry[1] + s.sum(axis=0)), None
+
+    z, log_det = _scan(couple, x, weights, reverse=False)
+    return jnp.roll(z, len(weights[0][0]) * half, axis=0), log_det
 
 
-def inverse(weights: Weights, z: jax.Array, context: jax.Array, squash: str) -> tuple[jax.Array, jax.Array]:
+def inverse(weights: Weights, z: jax.Array, context: jax.Array, squash: str) -> Pair:
     """The input of `forward`, and the log-determinant of this direction, by eqs 18–19 and 22."""
-    couplings, half = len(weights[0][0]), len(z) // 2
-    z, log_det = jnp.roll(z, -couplings * half, axis=0), jnp.zeros_like(z[0])
-    for i in reversed(range(couplings)):
-        moved, kept = z[: len(z) - half], z[len(z) - half :]
-        s, t = _scale_and_shift(weights, i, kept, context, squash)
-        z, log_det = jnp.concatenate([kept, (moved - t) * jnp.exp(-s)]), log_det - s.sum(axis=0)
-    return z, log_det
+    half = len(z) // 2
+
+    def uncouple(carry: Pair, own: Weights) -> tuple[Pair, None]:
+        moved, kept = jnp.split(carry[0], [len(z) - half])
+        s, t = _scale_and_shift(own, kept, context, squash)
+        return (jnp.concatenate([kept, (moved - t) * jnp.exp(-s)]), carry[1] - s.sum(axis=0)), None
+
+    return _scan(uncouple, jnp.roll(z, -len(weights[0][0]) * half, axis=0), weights, reverse=True)
 
 
-def _scale_and_shift(
-    weights: Weights, i: int, kept: jax.Array, context: jax.Array, squash: str
-) -> tuple[jax.Array, jax.Array]:
-    given = jnp.concatenate([kept, context])
-    s, t = (
-        perceptron(tuple((kernel[i, j], bias[i, j]) for kernel, bias in weights), given) for j in range(2)
-    )
+def _scan(couple: Callable, x: jax.Array, weights: Weights, reverse: bool) -> Pair:
+    # A turn of a loop costs an accelerator more than a small coupling does.
+    unroll = by_platform(cpu=False, accelerator=True)
+    x = x.astype(jnp.result_type(x, weights[0][0]))
+    return jax.lax.scan(couple, (x, jnp.zeros_like(x[0])), weights, reverse=reverse, unroll=unroll)[0]
+
+
+def _scale_and_shift(weights: Weights, kept: jax.Array, context: jax.Array, squash: str) -> Pair:
+    s, t = jax.vmap(perceptron, (0, None))(weights, jnp.concatenate([kept, context.astype(kept.dtype)]))
     return SQUASHES[squash](s), t
 
 
-def in_blocks(
-    direction: Callable, weights: Weights, x: jax.Array, context: jax.Array, squash: str
-) -> tuple[jax.Array, jax.Array]:
+def in_blocks(direction: Callable, weights: Weights, x: jax.Array, context: jax.Array, squash: str) -> Pair:
     """`forward` or `inverse` over a batch of any size, with hidden layers that stay in the cache."""
     rows, size = x.shape[1], by_platform(cpu=256, accelerator=2**18)
     if rows <= 4 * size:

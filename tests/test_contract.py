@@ -49,15 +49,15 @@ def in_padded_blocks(stage, x, counts, size=300):
     """Blocks of one shape whose padding is rubbish."""
     step = jax.jit(type(stage).step)
     carry, outputs, at = stage.init(x[:size]), [], 0
-    for count in itertools.cycle(counts):
-        if at >= len(x):
-            return np.concatenate(outputs)
+    counts = itertools.cycle(counts)
+    while at < len(x):
         block = np.full((size, x.shape[1]), 7e3, np.float32)
-        count = len(x[at : at + count])
+        count = len(x[at : at + next(counts)])
         block[:count] = x[at : at + count]
         carry, output = step(stage, carry, block, count)
         outputs.append(np.asarray(output)[:count])
         at += count
+    return np.concatenate(outputs)
 
 
 def undelayed(stage, x):

@@ -1,20 +1,24 @@
 """Train any objective with AdamW. The whole run is one loop on the device."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
+
+from jaxfd.device import by_platform
 
 Params = Any
 Losses = dict[str, jax.Array]
 
 
 class Objective(Protocol):
-    """What is trained. It is hashable, since it is compiled in. Rows are (batch, column)."""
+    """What is trained. It is hashable, since it is compiled in. Rows are (batch, column); weights are float32."""
 
     @property
     def noise(self) -> int:
@@ -45,12 +49,9 @@ class Schedule:
     average: float = 0.0
 
     def __post_init__(self) -> None:
-        if (
-            min(self.steps, self.batch, self.every, self.patience) < 1
-            or not self.rate > 0
-            or not self.decay >= 0
-        ):
-            raise ValueError(f"expected positive counts and rate, and a decay of 0 or more, got {self}")
+        counts = min(self.steps, self.batch, self.every, self.patience)
+        if not (counts >= 1 and self.rate > 0 and self.decay >= 0 and 0 <= self.average < 1):
+            raise ValueError(f"expected positive counts and rate, decay ≥ 0 and 0 ≤ average < 1, got {self}")
 
     @property
     def checks(self) -> int:
@@ -74,8 +75,10 @@ class Training(NamedTuple):
 
 
 class _State(NamedTuple):
-    params: Params
-    averaged: Params
+    """Weights are one vector here, so that an update is one kernel to compile and to launch."""
+
+    weights: jax.Array
+    averaged: jax.Array | None
     optimiser: optax.OptState
     key: jax.Array
     so_far: Training
@@ -84,8 +87,8 @@ class _State(NamedTuple):
 def train(
     objective: Objective,
     key: jax.Array,
-    rows: jax.Array,
-    validation: jax.Array | None = None,
+    rows: jax.Array | np.ndarray,
+    validation: jax.Array | np.ndarray | None = None,
     schedule: Schedule = Schedule(),
     *,
     count: jax.Array | int | None = None,
@@ -96,16 +99,19 @@ def train(
     It works under `jit` and `vmap`; there, check `diverged` yourself. Called directly, a diverged run raises
     FloatingPointError, and `progress(step, steps)` is called as it goes.
     """
-    if jnp.ndim(rows) != 2 or not len(rows):
-        raise ValueError(f"expected rows of shape (row, column), got shape {jnp.shape(rows)}")
+    if np.ndim(rows) != 2 or not len(rows):
+        raise ValueError(f"expected rows of shape (row, column), got shape {np.shape(rows)}")
     data = jax.device_put((rows, len(rows) if count is None else count, validation))
-    state = _start(objective, schedule, key, data[0][:1])
+    start, advance = _programs(
+        light=by_platform(cpu=not isinstance(data[1], jax.core.Tracer), accelerator=False)
+    )
+    state = start(objective, schedule, rows.shape[1], key)
     stride = 4 * schedule.every if progress else schedule.steps
     for until in range(stride, schedule.steps + stride, stride):
-        state, result = _advance(objective, schedule, state, *data, until)
+        state, result = advance(objective, schedule, state, *data, until)
         if progress:
-            progress(min(int(result.steps), schedule.steps), schedule.steps)
-            if result.steps < until:
+            progress(int(result.steps), schedule.steps)
+            if int(result.steps) < until:
                 break
     if not isinstance(result.diverged, jax.core.Tracer) and result.diverged:
         raise FloatingPointError(
@@ -114,25 +120,53 @@ def train(
     return result
 
 
+@functools.cache
+def _programs(light: bool) -> tuple[Callable[..., _State], Callable[..., tuple[_State, Training]]]:
+    """LLVM's lightest optimisation compiles these many small kernels a third sooner, and they run no slower.
+
+    JAX takes such an option only outside every other `jit`.
+    """
+    jit = functools.partial(
+        jax.jit, compiler_options={"xla_backend_optimization_level": 1} if light else None
+    )
+    return jit(_start, static_argnums=(0, 1, 2)), jit(_advance, static_argnums=(0, 1))
+
+
 def _optimiser(schedule: Schedule) -> optax.GradientTransformation:
     return optax.adamw(schedule.rate, weight_decay=schedule.decay)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _start(objective: Objective, schedule: Schedule, key: jax.Array, row: jax.Array) -> _State:
-    first, second = jax.random.split(key)
-    params = objective.init(first)
-    terms = jax.eval_shape(objective.loss, params, row, jnp.zeros((1, objective.noise), row.dtype))[1]
-    losses = {name: jnp.full(schedule.checks * schedule.every, jnp.nan, t.dtype) for name, t in terms.items()}
-    curve = jnp.full(schedule.checks + 1, jnp.nan, jnp.float32)
-    # The first turn of the loop takes no step and only validates, so that validation is compiled once.
-    so_far = Training(params, losses, curve, jnp.int32(0), jnp.int32(-schedule.every), jnp.bool_(False))
-    return _State(
-        params, params if schedule.average else None, _optimiser(schedule).init(params), second, so_far
+@functools.cache
+def _layout(objective: Objective) -> tuple[list[jax.ShapeDtypeStruct], Any]:
+    return jax.tree.flatten(jax.eval_shape(lambda: objective.init(jax.random.key(0))))
+
+
+def _flat(params: Params) -> jax.Array:
+    return jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(params)])
+
+
+def _params(objective: Objective, weights: jax.Array) -> Params:
+    leaves, tree = _layout(objective)
+    parts = jax.lax.split(weights, [math.prod(leaf.shape) for leaf in leaves])
+    return jax.tree.unflatten(
+        tree, [part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True)]
     )
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+def _start(objective: Objective, schedule: Schedule, columns: int, key: jax.Array) -> _State:
+    first, second = jax.random.split(key)
+    params = objective.init(first)
+    row, noise = (jnp.zeros((1, width), jnp.float32) for width in (columns, objective.noise))
+    terms = jax.eval_shape(objective.loss, params, row, noise)[1]
+    losses = {name: jnp.full(schedule.steps, jnp.nan, jnp.float32) for name in terms}
+    curve, weights = jnp.full(schedule.checks + 1, jnp.nan, jnp.float32), _flat(params)
+    # The first turn of the loop takes no step and only validates, so that validation is compiled once.
+    so_far = Training(weights, losses, curve, jnp.int32(0), jnp.int32(-1), jnp.bool_(False))
+    return _State(
+        weights, weights if schedule.average else None, _optimiser(schedule).init(weights), second, so_far
+    )
+
+
 def _advance(
     objective: Objective,
     schedule: Schedule,
@@ -149,37 +183,35 @@ def _advance(
 
     def round_of_steps(state: _State) -> _State:
         run = state.so_far
-        key, drawing = jax.random.split(state.key)
-        draws = jax.random.uniform(drawing, (schedule.every, schedule.batch, 1 + objective.noise), rows.dtype)
-        picks = jnp.minimum(draws[..., 0] * count, count - 1).astype(jnp.int32)
-        noise = jax.scipy.special.ndtri(jnp.maximum(draws[..., 1:], 1e-7))
+        shape = (schedule.every, schedule.batch, 1 + objective.noise)
+        draws = jax.random.uniform(jax.random.fold_in(state.key, run.steps), shape, jnp.float32, 1e-7)
+        picks = jnp.minimum((draws[..., 0] * count).astype(jnp.int32), count - 1)
+        noise = math.sqrt(2) * jax.lax.erf_inv(2 * draws[..., 1:] - 1)
 
         def step(i: jax.Array, carry: tuple) -> tuple:
-            params, averaged, optimiser, losses = carry
-            gradient, terms = jax.grad(objective.loss, has_aux=True)(params, rows[picks[i]], noise[i])
-            updates, optimiser = _optimiser(schedule).update(gradient, optimiser, params)
-            losses = {name: curve.at[run.steps + i].set(terms[name]) for name, curve in losses.items()}
-            params = optax.apply_updates(params, updates)
+            weights, averaged, optimiser, losses = carry
+            batch = rows[picks[i]].astype(jnp.float32)
+            gradient, terms = jax.grad(objective.loss, has_aux=True)(
+                _params(objective, weights), batch, noise[i]
+            )
+            updates, optimiser = _optimiser(schedule).update(_flat(gradient), optimiser, weights)
+            weights = optax.apply_updates(weights, updates)
             if schedule.average:
-                averaged = optax.incremental_update(params, averaged, 1 - schedule.average)
-            return params, averaged, optimiser, losses
+                averaged = optax.incremental_update(weights, averaged, 1 - schedule.average)
+            losses = {name: curve.at[run.steps + i].set(terms[name]) for name, curve in losses.items()}
+            return weights, averaged, optimiser, losses
 
         length = jnp.where(run.steps < 0, 0, jnp.minimum(schedule.every, schedule.steps - run.steps))
-        params, averaged, optimiser, losses = jax.lax.fori_loop(0, length, step, (*state[:3], run.losses))
-        steps = jnp.maximum(run.steps, 0) + length
-        kept = averaged if schedule.average else params
-        check = objective.validation(kept, rows[picks[0]] if validation is None else validation)
+        weights, averaged, optimiser, losses = jax.lax.fori_loop(0, length, step, (*state[:3], run.losses))
+        steps, kept = jnp.maximum(run.steps, 0) + length, averaged if schedule.average else weights
+        held_out = rows[picks[0]] if validation is None else validation
+        check = objective.validation(_params(objective, kept), held_out.astype(jnp.float32))
         better = validation is None or ~(check >= jnp.nanmin(run.validation))
-        best, best_step = optax.tree.where(better, (kept, steps), (run.params, run.best_step))
-        diverged = ~jnp.isfinite(check + sum(jnp.sum(leaf) for leaf in jax.tree.leaves(params)))
-        curve = run.validation.at[-(-steps // schedule.every)].set(check.astype(jnp.float32))
-        return _State(
-            params, averaged, optimiser, key, Training(best, losses, curve, best_step, steps, diverged)
-        )
+        best, best_step = jnp.where(better, kept, run.params), jnp.where(better, steps, run.best_step)
+        curve = run.validation.at[-(-steps // schedule.every)].set(check)
+        so_far = Training(best, losses, curve, best_step, steps, ~jnp.isfinite(check + weights.sum()))
+        return _State(weights, averaged, optimiser, state.key, so_far)
 
     state = jax.lax.while_loop(running, round_of_steps, state)
     run = state.so_far
-    return state, run._replace(
-        params=jax.tree.map(lambda leaf: jnp.where(run.diverged, jnp.nan, leaf), run.params),
-        losses={name: curve[: schedule.steps] for name, curve in run.losses.items()},
-    )
+    return state, run._replace(params=_params(objective, jnp.where(run.diverged, jnp.nan, run.params)))

@@ -79,3 +79,15 @@ def configure(name: str, options: Mapping[str, Any]) -> Method:
 def check_whole(name: str, value: Any, low: int, high: int) -> None:
     if not isinstance(value, int | np.integer) or not low <= value <= high:
         raise ValueError(f"{name} must be a whole number from {low} to {high}, got {value!r}")
+
+
+def check_number(name: str, value: Any) -> None:
+    if not isinstance(value, int | float | np.number) or not 0 <= value < np.inf:
+        raise ValueError(f"{name} must be a number, 0 or more, got {value!r}")
+
+
+def check_layers(name: str, sizes: Any) -> None:
+    if not isinstance(sizes, tuple) or len(sizes) > 8:
+        raise ValueError(f"{name} must be up to 8 layer sizes, such as (32, 32), got {sizes!r}")
+    for size in sizes:
+        check_whole(f"each size in {name}", size, 1, 2048)

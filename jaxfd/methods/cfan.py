@@ -8,7 +8,7 @@ import numpy as np
 from jaxfd import coupling, flows
 from jaxfd.autoregression import Autoregression
 from jaxfd.methods import linear
-from jaxfd.methods.base import Fitted, Task, check_whole
+from jaxfd.methods.base import Fitted, Task, check_layers, check_number, check_whole
 from jaxfd.stages import Energy, Flow, Predict, chain
 from jaxfd.stages.flow import HISTORY, history_features
 
@@ -30,15 +30,16 @@ class Cfan(linear.Linear):
     steps: int = 1500
     batch: int = 64
     rate: float = 5e-3
-    average: float = 0.98
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_whole("couplings", self.couplings, 2, 32)
         check_whole("steps", self.steps, 1, 10**6)
         check_whole("batch", self.batch, 1, 2**16)
-        for size in (*self.hidden, *self.discriminator):
-            check_whole("a layer's size", size, 1, 2048)
+        check_layers("hidden", self.hidden)
+        check_layers("discriminator", self.discriminator)
+        check_number("adversarial", self.adversarial)
+        check_number("rate", self.rate)
 
     def network(self, start: Autoregression, task: Task) -> Fitted:
         """Couplings that do not beat the linear start on held-out rows are dropped, and cost nothing to score."""
@@ -61,7 +62,7 @@ class Cfan(linear.Linear):
             jax.random.key(task.seed),
             _spread(rows[~validating], TRAINING_ROWS),
             _spread(rows[validating], VALIDATION_ROWS),
-            flows.Schedule(self.steps, self.batch, self.rate, average=self.average),
+            flows.Schedule(self.steps, self.batch, self.rate, average=0.98),
             progress=task.progress,
         )
         curve = np.asarray(training.validation)

@@ -1,0 +1,58 @@
+"""The stated false-alarm rate is met on fresh data, and is not needlessly far under."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+import jaxfd
+from jaxfd.calibration import calibrate
+from jaxfd.reference import detector as reference
+
+KINDS = {
+    "white": lambda rng, n: rng.normal(size=(n, 3)),
+    "autocorrelated": lambda rng, n: (
+        lfilter([1], [1, -0.95], rng.normal(size=(n, 3)), axis=0) + rng.normal(size=(n, 3))
+    ),
+    "heavy tails": lambda rng, n: rng.standard_t(4, (n, 3)),
+    "volatile": lambda rng, n: (
+        np.exp(lfilter([0.1], [1, -0.97], rng.normal(size=(n, 1)), axis=0)) * rng.normal(size=(n, 3))
+    ),
+}
+
+
+def fresh_rate(draw, rows, far, repeats, later=8000):
+    rng, rates = np.random.default_rng(0), []
+    for _ in range(repeats):
+        x = draw(rng, rows + later)
+        rates.append(np.mean(reference.score(jaxfd.fit(x[:rows], "linear", far), x[rows:]) > 1))
+    return np.mean(rates)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("rows", "far", "repeats"), [(500, 0.01, 30), (3000, 0.05, 4), (20_000, 0.01, 4)])
+def test_the_rate_holds_on_fresh_data(kind, rows, far, repeats):
+    # 500 rows see too little of a heavy tail to place it closely.
+    most = 2.5 if rows == 500 and kind in ("heavy tails", "volatile") else 1.6
+    assert 0.35 * far <= fresh_rate(KINDS[kind], rows, far, repeats) <= most * far
+
+
+def test_the_rate_holds_on_slowly_drifting_data_with_few_rows():
+    def draw(rng, n):
+        drift = np.cumsum(lfilter([0.01], [1, -0.98], rng.normal(size=(n, 2)), axis=0), axis=0)
+        return np.hstack([drift + 0.1 * rng.normal(size=(n, 2)), rng.normal(size=(n, 4))])
+
+    assert fresh_rate(draw, 400, 0.01, 30, later=800) <= 0.025
+
+
+def test_a_rate_of_zero_is_the_supremum():
+    statistics = np.random.default_rng(0).chisquare(3, (500, 1))
+    limits = calibrate(statistics, 0)
+    assert limits.limits[0, 0] == pytest.approx(statistics.max(), rel=0.002)
+    assert reference.run(limits, statistics).max() <= 1
+
+
+def test_windows_need_eight_of_their_length_and_do_not_span_runs():
+    statistics = np.random.default_rng(0).chisquare(3, (1100, 1))
+    assert calibrate(statistics, 0.01).windows == (1, 2, 8, 32, 128)
+    statistics[::100] = np.nan
+    assert calibrate(statistics, 0.01).windows == (1, 2, 8, 32)
