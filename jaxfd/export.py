@@ -18,7 +18,7 @@ from jaxfd.model import Model
 def score(model: Model, *, platforms: Sequence[str] | None = None) -> Exported:
     """`call(x)` is `jaxfd.score(model, x)`, for any number of rows from 1."""
     channels = _channels(model)
-    size = blocks.block_rows(channels)
+    size = blocks.block_rows(channels, model.delay)
 
     def scores(x: jax.Array) -> jax.Array:
         rows = x.shape[0]

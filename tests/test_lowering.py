@@ -97,7 +97,7 @@ def test_scores(method, accelerate):
 @pytest.mark.parametrize("method", METHODS)
 def test_adapted_models_gradients_streams_and_exports(method, accelerate):
     model = fit(machine(6000), "fnr", denoise=True) if method == "fnr" else adapted(method)
-    steps, weights = programs(model.pipeline, 4), jax.tree.leaves(model.pipeline)
+    steps, weights = programs(model.pipeline, 4)
     state = steps.init(weights)
     accelerate()
     for program in (

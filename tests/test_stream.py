@@ -228,15 +228,14 @@ def test_only_one_model_makes_a_stream(model):
         Stream(jax.tree.map(lambda leaf: np.stack([leaf, leaf]), model))
 
 
-def test_block_sizes_do_not_compile_and_other_weights_only_for_single_rows(model, caplog):
+def test_block_sizes_and_other_weights_do_not_compile(model, caplog):
     x = healthy(3000, 4)
     streamed(Stream(model), [x[:1], x[:2], x[:200], x])
     other = jax.tree.map(lambda leaf: jnp.asarray(np.asarray(leaf) * 2), model)
     with jax.log_compiles():
-        streamed(Stream(model), [x[:size] for size in (*range(140), 1000, 1099, 2048)])
-        streamed(Stream(other), [x[:2], x[:100], x])
+        streamed(Stream(other), [x[:size] for size in (*range(140), 1000, 1099, 2048)])
         assert not caplog.records
-        Stream(other).push(x[:1])
+        jax.jit(lambda a: a)(1)
         assert caplog.records
 
 

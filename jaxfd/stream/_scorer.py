@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -23,10 +22,8 @@ class Scorer:
         channels = len(model.channels)
         self.width, self._delay = (channels,), model.delay
         self._centre = np.asarray(model.centre, np.float64)[None]
-        self._weights = jax.tree.leaves(model.pipeline)
-        self._programs = programs(model.pipeline, channels)
-        self._row_step = self._programs.row_step(model.pipeline)
-        size = blocks.block_rows(channels)
+        self._programs, self._weights = programs(model.pipeline, channels)
+        size = blocks.block_rows(channels, model.delay)
         shapes = by_platform(
             cpu=[(1, 128), (max(1, 2**19 // (size * channels)), size)],
             accelerator=[(1, 128), (1, 4096), (1, size)],
@@ -73,7 +70,7 @@ class Scorer:
             _subtract(row, self._centre, self._row)
         except FloatingPointError:
             blocks.subtract(row, self._centre[0], self._row)
-        self._state, score = self._row_step(self._state, self._row)
+        self._state, score = self._programs.one_row(self._weights, self._state, self._row)
         return np.array(score)
 
     def _many(self, values: np.ndarray) -> np.ndarray:
