@@ -5,16 +5,21 @@ whole tree: each statistic is a sum over a range of axes, and a tree is just the
 """
 
 import functools
+import itertools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.typing import ArrayLike
 
-from jaxfd.device import matmul
+from jaxfd.device import by_platform, matmul
 
 MAX_ORDER = 10
+FEW = 12  # Up to this many channels, one loop of multiplications and sums beats two matrix products.
+MANY = 128  # Past this many, the first product is nearly all the work.
+CACHED_ROWS = 256
 
 
 class Components(NamedTuple):
@@ -92,20 +97,50 @@ def statistics(components: Components, x: ArrayLike, sizes: tuple[int, ...]) -> 
     return _statistics(components, x, tuple(sizes))
 
 
-def quadratic(weights: jax.Array, whiten: jax.Array, centred: jax.Array) -> jax.Array:
-    """(channel, time) -> (statistic, time). An SPE sums its own axes: a difference of norms would cancel."""
-    return matmul(weights, matmul(whiten, centred) ** 2)
+def quadratic(weights: jax.Array, whiten: jax.Array, centred: jax.Array, axis: int = 0) -> jax.Array:
+    """The weighted sums of the squared scores. Statistics take the place of channels, along `axis` of two.
+
+    An SPE sums its own axes: as a difference of two norms it would be lost in round-off.
+    """
+    if len(whiten) > FEW:
+        y = matmul(weights, matmul(whiten, jnp.moveaxis(centred, axis, 0)) ** 2)
+        return jnp.moveaxis(y, 0, axis)
+    channels = jnp.split(centred, len(whiten), axis)
+    squares = [sum(map(jnp.multiply, row, channels)) ** 2 for row in whiten]
+    return sum(map(jnp.multiply, jnp.expand_dims(weights.T, 2 - axis), squares))
 
 
 @jax.jit
 def _fit(x: jax.Array) -> Components:
-    x = x.astype(jnp.result_type(x, "float32"))
-    shift = x[:1024].mean(axis=0, keepdims=True)
-    x = x - shift
-    mean = x.mean(axis=0)
-    return decompose(shift[0] + mean, (matmul(x.T, x) - len(x) * jnp.outer(mean, mean)) / (len(x) - 1))
+    rows, size = len(x), min(len(x), by_platform(cpu=2048, accelerator=2**18))
+    # Moments about a point near the mean keep their digits, and need only one pass.
+    near = x[:: max(1, rows // 256)].mean(axis=0, keepdims=True, dtype=jnp.result_type(x, "float32"))
+
+    def moments(block: jax.Array) -> tuple[jax.Array, jax.Array]:
+        block = block - near
+        return block.sum(axis=0), matmul(block.T, block)
+
+    parts = lax.map(lambda i: moments(lax.dynamic_slice_in_dim(x, i * size, size)), jnp.arange(rows // size))
+    rest = moments(x[rows - rows % size :])
+    sums, products = (part.sum(axis=0) + last for part, last in zip(parts, rest, strict=True))
+    return decompose(near[0] + sums / rows, (products - jnp.outer(sums, sums / rows)) / (rows - 1))
 
 
 @functools.partial(jax.jit, static_argnums=2)
 def _statistics(components: Components, x: jax.Array, sizes: tuple[int, ...]) -> jax.Array:
-    return quadratic(weights(components.variances, sizes), components.whiten, (x - components.mean[None]).T).T
+    mean, whiten, weighing = components.mean[None], components.whiten, weights(components.variances, sizes)
+    if not FEW < len(whiten) <= MANY or len(x) <= CACHED_ROWS or by_platform(cpu=False, accelerator=True):
+        return quadratic(weighing, whiten, x - mean, axis=1)
+
+    # Each axis belongs to one statistic, so its weight can join the first product, and the second is only sums.
+    project = whiten * jnp.sqrt(weighing.sum(axis=0))[:, None]
+    spans = list(itertools.pairwise(np.unique(np.cumsum((0, *sizes)))))
+
+    def write(i: jax.Array, y: jax.Array) -> jax.Array:
+        """The last block overlaps the one before, because dynamic slices stay within bounds."""
+        scores = matmul(project, (lax.dynamic_slice_in_dim(x, i * CACHED_ROWS, CACHED_ROWS) - mean).T)
+        sums = jnp.stack([sum(row**2 for row in scores[a:b]) for a, b in spans])
+        return lax.dynamic_update_slice_in_dim(y, sums.T, i * CACHED_ROWS, 0)
+
+    y = jnp.zeros_like(x, jnp.result_type(x, mean), shape=(len(x), len(spans)))
+    return lax.fori_loop(0, -(-len(x) // CACHED_ROWS), write, y)

@@ -66,13 +66,13 @@ class Principal(Method):
         limits = np.maximum(_kde_limits(held_out), weights.sum(axis=1))
         stage = DeepPca(whole.mean, whole.whiten, weights, limits, pca.names(sizes))
         margin = _margin(np.vstack(held_out), weights, grams[:, 0, 0].sum())
-        alarm = self.alarm([run * (margin / limits) for run in held_out], far)
+        alarm = self.alarm([run / limits for run in held_out], far, margin)
         return Fitted(chain(stage, alarm), {"statistics": len(limits)})
 
-    def alarm(self, ratios: list[np.ndarray], far: float) -> Limits:
+    def alarm(self, ratios: list[np.ndarray], far: float, margin: float) -> Limits:
         """One alarm for all statistics, which holds `far` on the heaviest load as well as on the whole."""
         windows = [window for window in WINDOWS if window <= self.window]
-        alarm = calibrate(np.vstack(ratios), far, windows=windows, floor=ROUND_OFF)
+        alarm = calibrate(np.vstack(ratios), far, windows=windows, margin=margin, floor=ROUND_OFF)
         conditions = [run for run in ratios if len(ratios) > 1 and _rows(run) >= CONDITION_ROWS]
         scores = (blocks.sweep_host(alarm, run, np.zeros(run.shape[1])) for run in conditions)
         heaviest = max([1, *(np.nanquantile(score, 1 - far) for score in scores)])

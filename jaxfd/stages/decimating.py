@@ -31,14 +31,14 @@ class Decimating(Stage):
     def step(self, carry: Carry, block: jax.Array, count: Count = None) -> tuple[Carry, jax.Array]:
         history, phase, unbroken = carry
         rows, spare = len(block), self.stride - 1
+        taken = rows if count is None else count
         missing = jnp.isnan(block.T)
-        history, x = remember(history, jnp.where(missing, 0, block.T), count)
-        x = lax.dynamic_slice_in_dim(jnp.pad(x, [(0, 0), (0, spare)]), spare - phase, x.shape[1], axis=1)
+        history, x = remember(history, jnp.pad(jnp.where(missing, 0, block.T), [(0, 0), (0, spare)]), taken)
+        x = lax.dynamic_slice_in_dim(x, spare - phase, self.memory + rows + spare, axis=1)
         y = lax.dynamic_slice_in_dim(self.apply(x), phase, rows, axis=1)
 
         row = jnp.arange(rows + 1, dtype="int32")
         unbroken = row - lax.cummax(jnp.append(-unbroken, jnp.where(missing.any(axis=0), row[1:], -unbroken)))
-        taken = rows if count is None else count
         phase = ((phase + taken) % self.stride).astype("int32")
         carry = history, phase, jnp.minimum(unbroken[taken], self.memory)
         return carry, jnp.where(unbroken[None, 1:] > self.memory, y, jnp.nan).T

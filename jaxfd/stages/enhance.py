@@ -56,7 +56,8 @@ class Enhance(Decimating):
         # Laid end to end, all octaves but the first go through one loop, which is compiled once.
         lengths = [signal.shape[1] for signal in signals]
         trends = [xp.repeat(t[..., None], n, axis=2) for t, n in zip(self.trend[1:], lengths, strict=True)]
-        joined = _unfused(others, xp.concatenate(signals, 1), xp.concatenate(trends, 2)[..., : -2 * REACH])
+        trends[-1] = trends[-1][..., : -2 * REACH]
+        joined = _unfused(others, xp.concatenate(signals, axis=1), xp.concatenate(trends, axis=2))
         spans = itertools.pairwise(itertools.accumulate(lengths, initial=0))
         *faster, slowest = (joined[:, start : stop - 2 * REACH] for start, stop in spans)
 
