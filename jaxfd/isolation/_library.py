@@ -10,6 +10,7 @@ import numpy as np
 from jaxfd.isolation._signature import (
     VIEWS,
     Signature,
+    chance,
     compare,
     shared_rows,
     signature,
@@ -25,7 +26,6 @@ PIECES = (8, 32, 128, 512, 2048, 2**62)
 CLEARLY = 0.7
 SPLITS = 8
 LEAST_NOISE = 1e-6
-ALIKE = 1.5  # The distance that two runs of one fault seldom exceed by chance.
 MARGIN = 1.1
 REACH = 2 / 3  # Of the way from an example's own fault to another, on a log scale.
 ISOLATABLE = 0.9
@@ -90,7 +90,7 @@ class Library:
         nearest = np.column_stack(
             [_nearest(self.distances, self.kinds[None] == k)[1] for k in range(len(self.names))]
         )
-        own = np.nan_to_num(nearest[np.arange(len(nearest)), self.kinds], posinf=ALIKE)
+        own = np.nan_to_num(nearest[np.arange(len(nearest)), self.kinds], posinf=_alike(len(nearest)))
         pairs = []
         for a, b in itertools.combinations(range(len(self.names)), 2):
             involved = np.isin(self.kinds, (a, b))
@@ -121,13 +121,13 @@ def build(
     extended = with_usual(templates, usual)
     found, shared = zip(*(_against(query, extended, usual) for query in signatures), strict=True)
     found = np.array(found)[:, :-1]
-    chance = np.array([_at(rows, lengths, noise) for rows in shared])[:, None]
-    excess = np.maximum(found - chance, 0)
+    expected = np.array([_at(rows, lengths, noise) for rows in shared])[:, None]
+    excess = np.maximum(found - expected, 0)
     excess[np.diag_indices(len(kinds))] = np.inf
     # Only an example with another of its own fault says how far apart alike runs are.
     repeated = np.bincount(kinds)[kinds] > 1
     scatter = np.median(excess.min(axis=1)[repeated], axis=0) if repeated.any() else np.zeros(VIEWS)
-    distances = _pooled(found / (chance + scatter), features)
+    distances = _pooled(found / (expected + scatter), features)
 
     def apart(others: Signature) -> np.ndarray:
         """How far each example would be from its counterpart, were it of each length, (length, example)."""
@@ -140,7 +140,10 @@ def build(
         return np.where(np.isfinite(distance), apart(Signature(*(x[index] for x in templates))), none)
 
     # The narrow threshold lies just past the same fault's nearest example, and the wide one short of another's.
-    own, other = neighbours(kinds[:, None] == kinds, ALIKE), neighbours(kinds[:, None] != kinds, 0)
+    own, other = (
+        neighbours(kinds[:, None] == kinds, _alike(len(kinds))),
+        neighbours(kinds[:, None] != kinds, 0),
+    )
     limits = np.stack([MARGIN * own, np.maximum(MARGIN * own, own ** (1 - REACH) * other**REACH)], axis=1)
     return Library(
         model, names, features, whiten, kinds, templates, usual, lengths, noise, scatter, distances, limits
@@ -167,6 +170,11 @@ def _pooled(z: np.ndarray, features: str) -> np.ndarray:
 def _spectral(z: np.ndarray) -> np.ndarray:
     """The fourth-power mean over the bands, because a fault often shows in only a few."""
     return np.mean(z[..., :-2] ** 4, axis=-1) ** 0.25
+
+
+def _alike(examples: int) -> float:
+    """The distance that two runs of one fault seldom exceed. It is more where few examples set the usual spectra."""
+    return 1.5 + 6 / examples**2
 
 
 def _nearest(distances: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -198,7 +206,7 @@ def _noise(examples: list[np.ndarray], channels: int, usual: np.ndarray) -> tupl
             lengths.append(length)
             found = [compare(a, b, usual, length) for a, b in zip(pieces, seconds, strict=True)]
             noise.append(np.median(np.vstack(found), axis=0))
-    # Past what two halves can show, chance falls as one over the rows.
-    lengths += [2 * lengths[-1], 4 * lengths[-1]]
-    noise += [noise[-1] / 2, noise[-1] / 4]
+    for _ in range(2):  # A whole example has more rows than its halves can show.
+        noise.append(noise[-1] * chance(2 * lengths[-1], channels) / chance(lengths[-1], channels))
+        lengths.append(2 * lengths[-1])
     return np.array(lengths), np.maximum(noise, LEAST_NOISE, dtype=np.float64)

@@ -22,6 +22,7 @@ WIDTHS = np.diff(EDGES) / EDGES[-1]
 VIEWS = len(WIDTHS) + 2
 PRIOR_SAMPLES = 2  # For each channel: how many samples of the usual spectrum join those of a band.
 FLOOR = 1e-3
+OFFSET_WEIGHT = 2  # Makes an offset of the other sign count for more than one of twice the size.
 
 
 class Signature(NamedTuple):
@@ -96,16 +97,26 @@ def shared_rows(a: Signature, b: Signature) -> float:
     return float(1 / (1 / np.median(a.rows) + 1 / np.median(b.rows)))
 
 
+def _prior_shares(rows: Any, channels: int) -> Any:
+    return PRIOR_SAMPLES * channels / (rows * WIDTHS / 2)
+
+
+def chance(rows: float, channels: int) -> np.ndarray:
+    """How the divergence between alike runs varies with their rows, up to a factor for each view, (view,)."""
+    return np.r_[(1 + _prior_shares(rows, channels)) ** -2, 1, 1] / rows
+
+
 @jax.jit
 def compare(a: Signature, b: Signature, usual: jax.Array, rows: float) -> jax.Array:
     """The divergence in each view, (example, view). Either side may have one example in place of many.
 
     A few rows cannot fix a covariance, so both sides get a share of `usual` that grows as the rows get fewer.
     """
-    shares = jnp.append(PRIOR_SAMPLES * usual.shape[-1] / (rows * WIDTHS / 2), FLOOR + 1 / rows)
+    shares = jnp.append(_prior_shares(rows, usual.shape[-1]), FLOOR + 1 / rows)
     prior = shares[None, :, None, None] * usual[None]
     # An offset is a line at zero frequency: it is the mean of the lowest band and of the waveform alone.
     places = np.eye(len(usual), dtype=np.float32)[:, [0, -1]] / np.sqrt([WIDTHS[0], 1], dtype=np.float32)
+    places *= OFFSET_WEIGHT
     spectral = divergence(
         matmul(places, a.offsets), a.spectra + prior, matmul(places, b.offsets), b.spectra + prior, 0
     )

@@ -62,7 +62,7 @@ def distances(library: Any, x: np.ndarray, rows: Any = slice(None)) -> np.ndarra
     covariance = np.atleast_2d(np.cov(p.T, bias=True))  # Eq 44.
     found = np.column_stack(
         [
-            divergence(np.zeros(d), spectra + prior, offsets, templates.spectra + prior, 0),
+            divergence(np.zeros(d), spectra + prior, 2 * offsets, templates.spectra + prior, 0),
             divergence(
                 p.mean(axis=0),
                 covariance,
