@@ -17,6 +17,7 @@ import jaxfd
 from jaxfd import Recording, location
 from jaxfd.stages import Stage, chain
 from jaxfd.stream import Stream
+from tests.signals import METHODS, adapted, machine
 
 NAMES, RATE = ("a", "b", "c"), 100.0
 OFFSET = np.array([1e8, 0, 1300])
@@ -257,3 +258,18 @@ def test_memory_is_flat_and_scores_do_not_drift_during_an_endless_event(model):
 def test_the_example_finds_its_fault(capsys):
     runpy.run_module("examples.stream", run_name="__main__")
     assert re.search(r"0\.30\d+ s  begins\n.* ends", capsys.readouterr().out)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method(method):
+    x, time = machine(9000, seed=4), np.arange(9000.0)
+    x[5000:5600, 0] += 4
+    time[100:] += 50
+    run, model = Recording(x, time=time), adapted(method)
+    updates = streamed(Stream(model), blocks_of(run, [1, 7, 1, 256, 1, 2000]))
+    expected = jaxfd.detect(model, run)
+    np.testing.assert_allclose(joined(updates, "score"), expected.score, rtol=2e-3, atol=2e-3)
+    assert [(e.start, e.stop, e.channels) for update in updates for e in update.events] == [
+        (e.start, e.stop, e.channels) for e in expected.events
+    ]

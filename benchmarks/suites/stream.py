@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -41,26 +42,30 @@ def fitted(method: str) -> Model:
 
 def one_row(method: str) -> Job:
     model = fitted(method)
+    expected = reference.score(model, healthy(ROWS, 1))
+    first = model.memory + int(
+        np.nanargmax(expected[model.memory :][:256])
+    )  # A score of 0 would check nothing.
     peers = {
-        "cfan": {"eager PyTorch float32": lambda: _feeding(torch_twin(model), (CHANNELS,), model)},
-        "pca": {"process-improve float64": lambda: _feeding(_adaptive_pca(), (CHANNELS,), model)},
+        "cfan": {"eager PyTorch float32": lambda: _feeding(torch_twin(model), (CHANNELS,), first)},
+        "pca": {"process-improve float64": lambda: _feeding(_adaptive_pca(), (CHANNELS,), first)},
     }
     return Job(
-        _feeding(_pushing(model), (1, CHANNELS), model),
+        _feeding(_pushing(model), (1, CHANNELS), first + model.delay),
         peers=peers.get(method, {}),
-        reference=lambda: reference.score(model, healthy(ROWS, 1)[: model.memory + 1])[-1:],
+        reference=lambda: expected[first : first + 1],
         goal=10 if method == "pca" else 5,
     )
 
 
 def ten_milliseconds(method: str) -> Job:
     """The peer is the signal itself, which takes 10 ms to arrive."""
-    import time
-
     model = fitted(method)
+    before = model.memory // BLOCK + 1
     return Job(
-        _feeding(_pushing(model), (BLOCK, CHANNELS), model),
+        _feeding(_pushing(model), (BLOCK, CHANNELS), before),
         peers={"real time": lambda: functools.partial(time.sleep, BLOCK / RATE)},
+        reference=lambda: reference.score(model, healthy(ROWS, 1))[before * BLOCK - model.delay :][:BLOCK],
         goal=100 if method == "linear" else 10,
     )
 
@@ -70,10 +75,10 @@ def _pushing(model: Model) -> Callable[[np.ndarray], np.ndarray]:
     return lambda block: stream.push(block).score
 
 
-def _feeding(push: Callable[[np.ndarray], Any], shape: tuple[int, ...], model: Model) -> Call:
-    """Each call pushes the next block of a healthy recording. The model's windows are filled first."""
+def _feeding(push: Callable[[np.ndarray], Any], shape: tuple[int, ...], before: int) -> Call:
+    """Each call pushes the next block of a healthy recording, once `before` blocks have filled the windows."""
     blocks = itertools.cycle(list(healthy(ROWS, 1).reshape(-1, *shape)))
-    for _ in range(model.memory * CHANNELS // np.prod(shape)):
+    for _ in range(before):
         push(next(blocks))
     return lambda: push(next(blocks))
 
