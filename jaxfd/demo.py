@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfd import api, metrics, simulate
-from jaxfd.events import Detection
+from jaxfd.events import Detection, Event
 from jaxfd.isolation import Library, learn_faults
 from jaxfd.model import Model
 from jaxfd.recording import Recording
 from jaxfd.report import Digest, Table
 from jaxfd.simulate import FAULTS, RATE, Fault
 
-HEALTHY_SECONDS, FRESH_SECONDS = 4.0, 10.0
+HEALTHY_SECONDS = 10.0
 EXAMPLE_SIZES = (0.8, 1.25, 2.0)  # The library never sees a fault at the size that it is asked to name.
-HEADER = ["fault", "size", "FDR", "delay", "outlasts", "channels", "named as"]
+HEADER = ["fault", "size", "FDR", "delay", "outlasts", "named as", "channels"]
 
 
 class Trial(NamedTuple):
@@ -44,7 +44,7 @@ class Trial(NamedTuple):
 TRANSIENT = Trial(
     "Transient faults, dynamic running",
     "dynamic",
-    (Fault("F1", size=10), Fault("F2", size=8), Fault("F3", size=20), Fault("F4", size=0.2)),
+    (Fault("F1", size=10), Fault("F2", size=5), Fault("F3", size=20), Fault("F4", size=0.2)),
     repeats=3,
     apart=0.3173,
 )
@@ -86,9 +86,9 @@ def run(seed: int = 0, say: Callable[[str], None] = lambda step: None) -> list[O
 def _outcome(trial: Trial, models: dict[str, Model], seeds: Iterator[int]) -> Outcome:
     """The false-alarm rate of each of the models, and what the last one makes of the faults."""
     *_, model = models.values()
-    fresh = simulate.run(FRESH_SECONDS, trial.condition, seed=next(seeds))
+    fresh = simulate.run(HEALTHY_SECONDS, trial.condition, seed=next(seeds))
     rates = [
-        f"{metrics.false_alarm_rate(fresh.labels, api.detect(each, fresh).score):.2%} {when}".strip()
+        f"{metrics.false_alarm_rate(np.zeros(len(fresh)), api.detect(each, fresh).score):.2%} {when}".strip()
         for when, each in models.items()
     ]
     library = learn_faults(model, {fault.kind: _examples(trial, fault, seeds) for fault in trial.faults})
@@ -97,7 +97,7 @@ def _outcome(trial: Trial, models: dict[str, Model], seeds: Iterator[int]) -> Ou
     acting = simulate.labels(trial.seconds, trial.schedule()).reshape(-1, trial.repeats, len(trial.faults))
     rows = [_row(fault, acting[..., i], result, digest) for i, fault in enumerate(trial.faults)]
     notes = [
-        f"FAR on {FRESH_SECONDS:g} s of fresh healthy running: {', '.join(rates)} ({model.far:.0%} asked)."
+        f"FAR on {HEALTHY_SECONDS:g} s of fresh healthy running: {', '.join(rates)} ({model.far:.0%} asked)."
     ]
     if model.delay:
         notes.append(f"The delay includes the {_span(model.delay)} that {model.method} looks ahead.")
@@ -126,9 +126,13 @@ def _row(fault: Fault, acting: np.ndarray, result: Detection, digest: Digest) ->
         f"{metrics.detection_rate(labels, result.score):.1%}",
         "missed" if np.isnan(delays).any() else _span(delays.mean()),
         _span(metrics.overhangs(labels, result.score).mean()),
-        _tally([" ".join(sorted(event.channels)) for event in events], acting.shape[1]),
         _tally([digest.likely_fault(event) or "" for event in events], acting.shape[1]),
+        _tally([_channels(event) for event in events], acting.shape[1]),
     ]
+
+
+def _channels(event: Event) -> str:
+    return " ".join(sorted(event.channels)) if len(event.channels) <= 3 else "several"
 
 
 def _span(rows: float) -> str:
@@ -136,7 +140,9 @@ def _span(rows: float) -> str:
 
 
 def _tally(answers: list[str], repeats: int) -> str:
-    """The most common answer, and how often it was given."""
+    """The answer for most of the repeats, and how often it was given."""
     for answer, times in collections.Counter(answers).most_common(1):
+        if 2 * times <= len(answers):
+            return "varies"
         return f"{answer} ({times}/{repeats})" if repeats > 1 else answer
     return "no clear event"

@@ -19,10 +19,9 @@ FAULT_HELP = (
     "F1, F2, F3, F4, f1, f2, f3 or gain, with any of onset, length, size, every and channel, "
     "as in F1,size=6,onset=0.5. It may repeat."
 )
+TITLE = "The jaxfd demo: a simulated traction drive"
 TRIALS = ("transient", "incipient")
-LEGEND = (
-    "FDR: the faulty rows that alarm. FAR: the healthy rows that alarm. outlasts: how long an alarm stays on."
-)
+LEGEND = "FDR and FAR: the faulty and the healthy rows that alarm. outlasts: the alarm after the fault."
 
 
 def simulate(
@@ -38,7 +37,7 @@ def simulate(
         raise ValueError(f"expected a .csv or .parquet file as the output, got {output.name}")
     run = jaxfd.simulate.run(seconds, condition, [_fault(text) for text in fault or []], seed)
     _write(run, output)
-    terminal.note(f"wrote {output}: {len(run):,} rows, of which {run.labels.sum():,} are faulty")
+    terminal.note(f"wrote {output}: {run}")
 
 
 def demo(
@@ -52,21 +51,22 @@ def demo(
     page = output / "report.html"
     files = [[output / f"{name}{end}" for end in (".csv", "-model.npz", "-faults.npz")] for name in TRIALS]
     check_outputs([page, *files[0], *files[1]], [])
+    taken = [path for path in (page, *files[0], *files[1]) if path.exists()]
+    if taken and not (page.exists() and f"<title>{TITLE}</title>".encode() in page.read_bytes()):
+        raise ValueError(f"will not replace {taken[0]}, which no demo wrote: name another folder with -o")
     import jaxfd.demo
     from jaxfd import report
     from jaxfd.io.library_file import save_library
 
     outcomes = jaxfd.demo.run(seed, terminal.note)
     terminal.note("writing the report")
+    tables = [outcome.table for outcome in outcomes]
+    tables[-1] = tables[-1]._replace(notes=[*tables[-1].notes, LEGEND])
+    report.write([outcome.digest for outcome in outcomes], page, title=TITLE, tables=tables)
     for outcome, (recording, model, library) in zip(outcomes, files, strict=True):
         _write(outcome.result.recording, recording)
         jaxfd.save(outcome.result.model, model)
         save_library(outcome.library, library)
-    tables = [outcome.table for outcome in outcomes]
-    tables[-1] = tables[-1]._replace(notes=[*tables[-1].notes, LEGEND])
-    report.write(
-        [outcome.digest for outcome in outcomes], page, title="A simulated traction drive", tables=tables
-    )
     for table in tables:
         print(f"\n{table.title}\n")
         terminal.table(table.header, table.rows, table.left)

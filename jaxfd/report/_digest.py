@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxfd import location
+from jaxfd import inputs, location
 from jaxfd.events import Detection, Event
 from jaxfd.findings import Findings
 from jaxfd.model import Model
@@ -35,11 +35,11 @@ class Digest(Findings):
     ) -> None:
         super().__init__(model, name, first, endless)
         judge = model if library is None else library.model
-        if judge.channels != model.channels:
-            raise ValueError(
-                f"the library is for the channels {', '.join(judge.channels)}, and the model for "
-                f"{', '.join(model.channels)}: learn the faults again with this model"
-            )
+        try:
+            rate = None if np.isnan(model.rate) else float(model.rate)
+            inputs.for_model(judge, Recording(np.empty((0, len(model.channels))), model.channels, rate=rate))
+        except ValueError as error:
+            raise ValueError(f"the library was not learnt for this model's recordings: {error}") from None
         self.library = library
         self.envelope = Envelope(len(model.channels), first)
         self._before, self._after = max(location.BEFORE, judge.memory), max(location.BEFORE, judge.delay)
@@ -100,7 +100,7 @@ class Digest(Findings):
 
         rows = self.around(event)
         start, stop = event.start - rows.first, min(event.stop, event.start + NAMED_FROM) - rows.first
-        run = Recording(rows.values, time=rows.table[:, TIME])
+        run = Recording(rows.values, self.model.channels, rows.table[:, TIME])
         with contextlib.suppress(ValueError):  # Missing values around the event leave no row to compare.
             return isolate(self.library, run, rows=slice(start, stop)).fault or "unknown"
         return "unknown"

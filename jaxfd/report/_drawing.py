@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,8 @@ INK, GREY, FAINT, BLUE, AMBER, RED = "#1c2530", "#667085", "#c3c9d4", "#2f6690",
 MOST_LANES, MOST_BARS = 12, 7
 LONGEST_CLOSE_UP = 8192
 LOWEST_SCORE = 0.1
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+CAPTION: dict[str, Any] = AS_TEXT | {"fontsize": "small", "va": "bottom"}
 DATES = 1e8, 1e10  # Times in this range are seconds since 1970.
 
 
@@ -47,9 +49,9 @@ def is_date(seconds: float) -> bool:
     return DATES[0] < seconds < DATES[1]
 
 
-def clock(seconds: float, decimals: int = 4) -> str:
+def clock(seconds: float, decimals: int) -> str:
     if not is_date(seconds):
-        return f"{seconds:.{decimals}f} s"
+        return f"{seconds:,.{decimals}f} s"
     moment = datetime.datetime.fromtimestamp(round(seconds, decimals), datetime.UTC)
     return f"{moment:%Y-%m-%d %H:%M:%S.%f}"[: 20 + decimals].rstrip(".")
 
@@ -70,14 +72,11 @@ def signals(ax: "Axes", envelope: Envelope, names: Sequence[str], columns: Seque
         )  # Halves subtract without overflow.
         least, most = np.fmin.reduce(low, initial=np.nan), np.fmax.reduce(high, initial=np.nan)
         middle, span = least / 2 + most / 2, (most - least) or 1
-        _band(ax, x, *(0.36 - lane + 0.62 * (edge - middle) / span for edge in (low, high)), BLUE)
-        for text, side, colour in (
-            (names[column], "left", INK),
-            (_range(2 * least, 2 * most), "right", GREY),
-        ):
-            place = (0.004 if side == "left" else 0.996, 0.7 - lane, plain(text, 32))
-            style = {"color": colour, "fontsize": "small", "parse_math": False, "usetex": False}
-            ax.text(*place, ha=side, va="bottom", transform=ax.get_yaxis_transform(), **style)
+        low, high = (0.36 - lane + 0.62 * (edge - middle) / span for edge in (low, high))
+        _band(ax, x, low, high, BLUE)
+        above = dict(CAPTION, transform=ax.get_yaxis_transform())
+        ax.text(0.004, 0.7 - lane, plain(names[column], 32), color=INK, **above)
+        ax.text(0.996, 0.7 - lane, _range(2 * least, 2 * most), color=GREY, ha="right", **above)
     ax.set(ylim=(1 - len(columns), 1), yticks=[])
     ax.spines["left"].set_visible(False)
 
@@ -87,10 +86,10 @@ def score(ax: "Axes", envelope: Envelope) -> None:
     x = _frame(ax, envelope)
     low, high = (np.clip(edge[:, SCORE], LOWEST_SCORE / 2, 1e30) for edge in (envelope.low, envelope.high))
     alarm = envelope.high[:, ALARM] > 0
-    _band(ax, x, low, high, GREY)
     # Strokes, since an area one bucket wide can vanish.
-    stems = np.column_stack([np.maximum(low, 1), high, high * np.nan])[alarm].ravel()
-    ax.plot(x[alarm].repeat(3), stems, color=AMBER, linewidth=1.3, solid_capstyle="round", label="alarm")
+    stems = np.column_stack([np.ones_like(high), high, high * np.nan])[alarm].ravel()
+    ax.plot(x[alarm].repeat(3), stems, color=AMBER, linewidth=1.4, zorder=0.5, label="alarm")
+    _band(ax, x, low, np.where(alarm, np.maximum(low, 1), high), GREY)
     ax.axhline(1, color=INK, linewidth=0.8, linestyle=(0, (4, 3)), label="limit")
     if (faulty := envelope.high[:, LABEL] > 0).any():
         strip, where = np.where(faulty, 0.025, np.nan), ax.get_xaxis_transform()
@@ -99,7 +98,10 @@ def score(ax: "Axes", envelope: Envelope) -> None:
     decades = np.log10(np.fmax.reduce(high, initial=4))
     ticks = 10.0 ** np.arange(0, decades + 0.2, np.ceil(decades / 4))
     ax.set(yscale="log", ylim=(LOWEST_SCORE, 10 ** (1.12 * decades + 0.12)), ylabel="score")
-    ax.set_yticks([LOWEST_SCORE, *ticks], [f"{tick:.3g}" for tick in (LOWEST_SCORE, *ticks)])
+    ax.set_yticks(
+        [LOWEST_SCORE, *ticks],
+        [f"{tick:.4g}".replace("e+0", "e").replace("e+", "e") for tick in (LOWEST_SCORE, *ticks)],
+    )
     ax.set_yticks([], minor=True)
 
 
@@ -108,10 +110,8 @@ def shade(ax: "Axes", envelope: Envelope, start: int, stop: int, name: str = "")
     left, right = axis(envelope).at(np.array([start, min(stop, envelope.first + envelope.rows)]) - 0.5)
     ax.axvspan(left, right, color=RED, alpha=0.13, linewidth=1.5, zorder=0)
     if name:
-        style = {"color": RED, "fontsize": "small", "parse_math": False, "usetex": False}
-        ax.text(
-            (left + right) / 2, 1, name, ha="center", va="bottom", transform=ax.get_xaxis_transform(), **style
-        )
+        above = dict(CAPTION, transform=ax.get_xaxis_transform())
+        ax.text((left + right) / 2, 1, name, color=RED, ha="center", **above)
 
 
 def contributions(ax: "Axes", found: Contributions, names: Sequence[str], behind: Sequence[str]) -> None:
@@ -119,9 +119,7 @@ def contributions(ax: "Axes", found: Contributions, names: Sequence[str], behind
     order = np.argsort(-found.shares, kind="stable")[:MOST_BARS]
     colours = [RED if names[i] in behind else FAINT for i in order]
     ax.barh(-np.arange(len(order)), found.shares[order] / found.rows, 0.72, color=colours)
-    ax.set_yticks(
-        -np.arange(len(order)), [plain(names[i], 20) for i in order], parse_math=False, usetex=False
-    )
+    ax.set_yticks(-np.arange(len(order)), [plain(names[i], 20) for i in order], **AS_TEXT)
     ax.tick_params("y", length=0)
     ax.locator_params("x", nbins=4)
     ax.xaxis.set_major_formatter("{x:.4g}")

@@ -16,7 +16,7 @@ from jaxfd.report import _drawing as draw
 from jaxfd.report._digest import Digest
 from jaxfd.report._envelope import Envelope
 
-WIDE, NARROW = 10.4, 4.4  # inches
+WIDE, NARROW = 10.4, 3.8  # inches
 LANE, SCORE, BAR = 0.5, 1.0, 0.16
 CLOSE_LANES = 3
 STYLE = {
@@ -74,7 +74,7 @@ def close_up(digest: Digest, event: Event) -> Figure:
     for ax in (score, signals):
         draw.shade(ax, envelope, digest.first + event.start, digest.first + event.stop)
     draw.contributions(bars, found, names, event.channels)
-    box, room = bars.get_position(), 0.02 * max(len(label.get_text()) for label in bars.get_yticklabels())
+    box, room = bars.get_position(), 0.022 * max(len(label.get_text()) for label in bars.get_yticklabels())
     bars.set_position((left := max(box.x0, room + 0.02), box.y0, box.x1 - left, box.height))
     return figure
 
@@ -96,5 +96,5 @@ def _stack(width: float, panels: Sequence[tuple[float, float]]) -> tuple[Figure,
     figure, top = Figure((width, height)), height
     for space, tall in panels:
         top -= space + tall
-        figure.add_axes((0.58 / width, top / height, 1 - 0.8 / width, tall / height))
+        figure.add_axes((0.55 / width, top / height, 1 - 0.75 / width, tall / height))
     return figure, figure.axes

@@ -1,5 +1,6 @@
 """Fill the page's template."""
 
+import collections
 import os
 import re
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from jaxfd.isolation import Library
 
 Found = Detection | Digest | Sequence[Detection | Digest]
+UNITS = {"days": 86400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3, "µs": 1e-6}
 CLOSE_UPS = 20  # In the whole page, though each recording gets one.
 
 
@@ -51,7 +53,7 @@ def html(
 
     from jaxfd.report import _figures
 
-    given = found if isinstance(found, list | tuple) else [found]
+    given = found if isinstance(found, Sequence) else [found]
     digests = [each if isinstance(each, Digest) else Digest.of(each, library=library) for each in given]
     if not digests:
         raise ValueError("expected at least one result of jaxfd.detect, got none")
@@ -78,6 +80,7 @@ def _section(digest: Digest, close_ups: int) -> dict[str, Any]:
     headline, reason = re.split("[:.] ?", sentence, maxsplit=1)
     numbers = [str(entry["number"]) for entry in entries if entry["stands_out"]]
     marked = events if numbers else []
+    known = {"known faults": listing(digest.library.names, 30)} if digest.library else {}
     return {
         "name": digest.name,
         "verdict": word,
@@ -87,7 +90,7 @@ def _section(digest: Digest, close_ups: int) -> dict[str, Any]:
         "standing_out": digest.standing_out,
         "weak": digest.events - digest.standing_out,
         "timed": any(entry["time"] for entry in entries),
-        "named": any(entry["fault"] for entry in entries),
+        "named": collections.Counter(entry["fault"] for entry in entries if entry["fault"]).most_common(),
         "labelled": (digest.envelope.high[:, LABEL] > 0).any(),
         "wide": _figures.uri(_figures.overview(digest, marked, numbers, _figures.WIDE)),
         "narrow": _figures.uri(_figures.overview(digest, marked, numbers, _figures.NARROW)),
@@ -95,28 +98,28 @@ def _section(digest: Digest, close_ups: int) -> dict[str, Any]:
         "undrawn": max(len(digest.model.channels) - draw.MOST_LANES, 0),
         "facts": digest.facts(),
         "metrics": in_words(digest.metrics()),
-        "model": digest.model.describe(),
+        "model": digest.model.describe() | known,
         "far": digest.model.far,
         "supported_far": digest.model.supported_far,
-        "library": digest.library and listing(digest.library.names, 30),
     }
 
 
 def _entry(digest: Digest, event: Event) -> dict[str, Any]:
     rows, rate = event.stop - event.start, float(digest.model.rate)
-    seconds = rows / rate
+    decimals = 4 if np.isnan(rate) else int(np.clip(np.ceil(np.log10(rate) - 0.01), 0, 6))
     return {
         "start": digest.first + event.start,
         "rows": rows,
-        "time": "" if event.start_time is None else draw.clock(event.start_time),
-        "length": ""
-        if np.isnan(rate)
-        else f"{1000 * seconds:.3g} ms"
-        if seconds < 1
-        else f"{seconds:,.2f} s",
+        "time": "" if event.start_time is None else draw.clock(event.start_time, decimals),
+        "length": "" if np.isnan(rate) else _duration(rows / rate),
         "peak": f"{event.peak:,.0f}" if 100 <= event.peak < 1e6 else f"{event.peak:.3g}",
         "channels": listing(event.channels, 6),
         "fault": digest.likely_fault(event),
         "stands_out": digest.stands_out(event),
         "cut": draw.close_up(event)[1] < event.stop,
     }
+
+
+def _duration(seconds: float) -> str:
+    unit = next((name for name, size in UNITS.items() if seconds >= size), "µs")
+    return f"{seconds / UNITS[unit]:,.1f} {unit}"
