@@ -74,7 +74,7 @@ def signals(ax: "Axes", envelope: Envelope, names: Sequence[str], columns: Seque
         middle, span = least / 2 + most / 2, (most - least) or 1
         low, high = (0.36 - lane + 0.62 * (edge - middle) / span for edge in (low, high))
         _band(ax, x, low, high, BLUE)
-        above = dict(CAPTION, transform=ax.get_yaxis_transform())
+        above: dict[str, Any] = CAPTION | {"transform": ax.get_yaxis_transform()}
         ax.text(0.004, 0.7 - lane, plain(names[column], 32), color=INK, **above)
         ax.text(0.996, 0.7 - lane, _range(2 * least, 2 * most), color=GREY, ha="right", **above)
     ax.set(ylim=(1 - len(columns), 1), yticks=[])
@@ -110,7 +110,7 @@ def shade(ax: "Axes", envelope: Envelope, start: int, stop: int, name: str = "")
     left, right = axis(envelope).at(np.array([start, min(stop, envelope.first + envelope.rows)]) - 0.5)
     ax.axvspan(left, right, color=RED, alpha=0.13, linewidth=1.5, zorder=0)
     if name:
-        above = dict(CAPTION, transform=ax.get_xaxis_transform())
+        above: dict[str, Any] = CAPTION | {"transform": ax.get_xaxis_transform()}
         ax.text((left + right) / 2, 1, name, color=RED, ha="center", **above)
 
 

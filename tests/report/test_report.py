@@ -68,7 +68,7 @@ def test_the_page_leads_with_the_verdict_stands_alone_and_keeps_names_as_text(tm
     assert page.text.startswith(
         " <u>Bench</u> <b>run</b>.csv Fault likely The clearest event is at rows 1,500"
     )
-    assert all(words in page.text for words in (f"on {NAMES[3]}", "1.500 s", "1 of 1 found", "1% asked"))
+    assert all(words in page.text for words in (f"on {NAMES[3]}", "1.5000 s", "1 of 1 found", "1% asked"))
     assert not {"script", "u"} & set(page.tags)
     assert all(link.startswith(("data:", "#")) for link in page.links)
     assert len(page.figures) == 3
