@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from jaxfd import trainer
 from jaxfd.device import by_platform
 
 Params = Any
@@ -101,11 +102,24 @@ def train(
     """
     if np.ndim(rows) != 2 or not len(rows):
         raise ValueError(f"expected rows of shape (row, column), got shape {np.shape(rows)}")
-    data = jax.device_put((rows, len(rows) if count is None else count, validation))
+    used = len(rows) if count is None else count
+    request = trainer.Request(objective, schedule, key, rows, used, validation, progress)
+    result = (trainer.current.get() or run)(request)
+    if not isinstance(result.diverged, jax.core.Tracer) and result.diverged:
+        raise FloatingPointError(
+            f"training diverged within {result.steps} steps: lower the learning rate from {schedule.rate:g}"
+        )
+    return result
+
+
+def run(request: trainer.Request) -> Training:
+    """The training itself, with no check on its input or its outcome."""
+    objective, schedule, key, *data, progress = request
+    data = jax.device_put(data)
     start, advance = _programs(
         light=by_platform(cpu=not isinstance(data[1], jax.core.Tracer), accelerator=False)
     )
-    state = start(objective, schedule, rows.shape[1], key)
+    state = start(objective, schedule, data[0].shape[1], key)
     stride = 4 * schedule.every if progress else schedule.steps
     for until in range(stride, schedule.steps + stride, stride):
         state, result = advance(objective, schedule, state, *data, until)
@@ -113,10 +127,6 @@ def train(
             progress(int(result.steps), schedule.steps)
             if int(result.steps) < until:
                 break
-    if not isinstance(result.diverged, jax.core.Tracer) and result.diverged:
-        raise FloatingPointError(
-            f"training diverged within {result.steps} steps: lower the learning rate from {schedule.rate:g}"
-        )
     return result
 
 
@@ -156,8 +166,8 @@ def _params(objective: Objective, weights: jax.Array) -> Params:
 def _start(objective: Objective, schedule: Schedule, columns: int, key: jax.Array) -> _State:
     first, second = jax.random.split(key)
     params = objective.init(first)
-    row, noise = (jnp.zeros((1, width), jnp.float32) for width in (columns, objective.noise))
-    terms = jax.eval_shape(objective.loss, params, row, noise)[1]
+    batch, noise = (jnp.zeros((schedule.batch, width), jnp.float32) for width in (columns, objective.noise))
+    terms = jax.eval_shape(objective.loss, params, batch, noise)[1]
     losses = {name: jnp.full(schedule.steps, jnp.nan, jnp.float32) for name in terms}
     curve, weights = jnp.full(schedule.checks + 1, jnp.nan, jnp.float32), _flat(params)
     # The first turn of the loop takes no step and only validates, so that validation is compiled once.

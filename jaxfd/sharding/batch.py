@@ -1,0 +1,84 @@
+"""Run a function over a batch that is shared out among devices."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxfd import blocks
+from jaxfd.device import by_platform
+from jaxfd.stages.base import Stage
+
+AXIS = "shard"
+SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
+
+Devices = Sequence[Any]
+
+
+def mesh_of(devices: Devices) -> Mesh:
+    listed = list(np.ravel(devices))
+    if not listed or not all(isinstance(d, jax.Device) for d in listed) or len(set(listed)) < len(listed):
+        raise ValueError(f"expected a list of different devices, such as jax.devices(), got {devices!r}")
+    return Mesh(np.array(listed), (AXIS,))
+
+
+def each(function: Callable[..., Any], mesh: Mesh, *batches: Any) -> Any:
+    """`vmap(function)(*batches)`, of which each device takes an equal part."""
+
+    def part(*own: Any) -> Any:
+        # Taken in turn, one item's work stays in a CPU's cache, and its loops end when it is done.
+        if by_platform(cpu=True, accelerator=False):
+            return jax.lax.map(lambda item: function(*item), own)
+        return jax.vmap(function)(*own)
+
+    size = len(jax.tree.leaves(batches)[0])
+    filled = jax.tree.map(lambda leaf: _filled(leaf, mesh.size), batches)
+    results = jax.shard_map(part, mesh=mesh, in_specs=SPLIT, out_specs=SPLIT, check_vma=False)(*filled)
+    return jax.tree.map(lambda leaf: leaf[:size], results)
+
+
+def from_host(function: Callable[..., Any], mesh: Mesh, *batches: Any) -> Any:
+    """`each` from and to NumPy. Every process gives the whole batch, sends only its part, and gets all results."""
+
+    def place(leaf: np.ndarray) -> jax.Array:
+        leaf = _filled(np.asarray(leaf), mesh.size)
+        return jax.make_array_from_callback(leaf.shape, NamedSharding(mesh, SPLIT), leaf.__getitem__)
+
+    size = len(jax.tree.leaves(batches)[0])
+    results = _program(mesh)(function, mesh, *jax.tree.map(place, batches))
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[:size], results)
+
+
+def sweep(stages: Stage, runs: Sequence[np.ndarray], centres: np.ndarray, mesh: Mesh) -> list[np.ndarray]:
+    """`blocks.sweep_host` for each of a stack of detectors, (time,) each. The runs may differ in length."""
+    channels, delay = centres.shape[1], stages.delay
+    size = blocks.block_rows(channels, delay)
+    longest = max(map(len, runs)) + delay
+    capacity = max(1024, 1 << (longest - 1).bit_length())  # So that many lengths share one program.
+    size, items = min(size, capacity), len(runs) + -len(runs) % mesh.size
+    buffer = blocks._aligned(items * capacity, channels).reshape(items, capacity, channels)
+    counts = np.zeros(items, np.int32)
+    for i, (run, centre) in enumerate(zip(runs, centres, strict=True)):
+        counts[i] = -(-(len(run) + delay) // size)
+        blocks.subtract(run, centre, buffer[i, : len(run)])
+        buffer[i, len(run) : counts[i] * size] = np.nan
+    scores = from_host(blocks.sweep_prefix, mesh, stages, buffer.reshape(items, -1, size, channels), counts)
+    return [row.ravel()[delay : delay + len(run)] for row, run in zip(scores, runs, strict=False)]
+
+
+@functools.cache
+def _program(mesh: Mesh) -> Callable[..., Any]:
+    results = NamedSharding(mesh, WHOLE if mesh.is_multi_process else SPLIT)
+    return jax.jit(each, static_argnums=(0, 1), out_shardings=results)
+
+
+def _filled(batch: Any, devices: int) -> Any:
+    """The last item again, until every device has as many."""
+    if not (spare := -len(batch) % devices):
+        return batch
+    xp = np if isinstance(batch, np.ndarray) else jnp
+    return xp.concatenate([batch, xp.repeat(batch[-1:], spare, axis=0)])

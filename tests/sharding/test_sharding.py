@@ -1,0 +1,90 @@
+"""Several devices give the results of one."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import NamedSharding, PartitionSpec
+
+import jaxfd
+from jaxfd import sharding
+from jaxfd.reference import detector as reference
+from jaxfd.stages import Chain, Stage
+from tests import signals
+from tests.signals import METHODS, adapted, fitted, machine
+
+close = functools.partial(np.testing.assert_allclose, rtol=5e-3, atol=5e-3)
+X = machine(5001, seed=2).astype(np.float32)
+X[2300:2700, 0] += 1
+X[100, 1] = np.nan
+
+
+def methods(*quick):
+    return [m if m in quick else pytest.param(m, marks=pytest.mark.slow) for m in METHODS]
+
+
+@pytest.mark.parametrize("method", methods("linear", "fnr"))
+def test_a_recording_cut_in_time(method):
+    close(sharding.score(fitted(method), jnp.asarray(X)), reference.score(fitted(method), X))
+
+
+@pytest.mark.parametrize("method", methods("fnr"))
+def test_detect_at_any_length(method):
+    for rows in (5001, 4999, 4200):
+        close(sharding.detect(fitted(method), X[:rows]).score, reference.score(fitted(method), X[:rows]))
+
+
+def test_a_recording_shorter_than_the_overlap():
+    for rows in (700, 40, 1):
+        close(sharding.detect(fitted("linear"), X[:rows]).score, reference.score(fitted("linear"), X[:rows]))
+
+
+@pytest.mark.slow
+def test_denoising_keeps_its_grid():
+    model = signals.fit(machine(6000), "fnr", denoise=True)
+    close(sharding.score(model, jnp.asarray(X)), reference.score(model, X))
+
+
+@pytest.mark.slow
+def test_gradients_cross_the_cut():
+    model, x = fitted("linear"), jnp.asarray(X)
+    gradient = jax.grad(lambda x: sharding.score(model, x)[2502])(x)
+    assert np.any(gradient[:2500])
+    close(gradient, jax.grad(lambda x: jaxfd.score(model, x)[2502])(x))
+
+
+@pytest.mark.parametrize("method", methods("cfan", "deep-pca"))
+def test_score_inside_a_users_shard_map(method):
+    model, mesh, split = adapted(method), jax.make_mesh((2,), ("runs",)), PartitionSpec("runs")
+    x = jax.device_put(X[:5000], NamedSharding(mesh, split))
+    score = jax.shard_map(jaxfd.score, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split)
+    close(
+        jax.jit(score)(model, x),
+        np.concatenate([reference.score(model, half) for half in np.split(X[:5000], 2)]),
+    )
+
+
+@pytest.mark.parametrize("method", ["cfan", pytest.param("vae", marks=pytest.mark.slow)])
+def test_data_parallel_training_takes_the_steps_of_one_device(method):
+    model = sharding.fit(machine(6000), method, **signals.quick(method))
+    close(model.notes["validation"], fitted(method).notes["validation"], rtol=0.02)
+
+
+def test_a_batch_that_the_devices_cannot_share():
+    with pytest.raises(ValueError, match="multiple of the 2 devices, got 33"):
+        sharding.fit(machine(2000), batch=33)
+
+
+class Recursive(Stage):
+    def init(self, block):
+        return block[0]
+
+
+def test_a_stage_that_states_no_memory_is_refused():
+    model = fitted("linear")
+    mine = dataclasses.replace(model, pipeline=Chain((Recursive(), *model.pipeline.stages)))
+    with pytest.raises(ValueError, match="Recursive carries state but states no memory"):
+        sharding.detect(mine, X)
