@@ -19,6 +19,7 @@ from jaxfd.stages import Chain, Predict, Stage, chain
 FEATURES = ("all", "statistics", "sigmoid")
 MAX_CHANNELS = 128
 MAX_EXAMPLES = 512
+MAX_SIZE = 4096  # Learning compares every pair of examples, at a cost that is cubic in the channels.
 FEWEST_ROWS = 8
 
 
@@ -61,10 +62,11 @@ def learn_faults(model: Model, faults: Mapping[str, Any], *, features: str = "al
         except ValueError as error:
             raise ValueError(f"in the examples of {name!r}: {error}") from None
         examples += [(kind, f"example {i + 1} of {name!r}", run) for i, run in enumerate(runs)]
-    if len(model.channels) > MAX_CHANNELS or len(examples) > MAX_EXAMPLES:
+    d, n = len(model.channels), len(examples)
+    if d > MAX_CHANNELS or n > MAX_EXAMPLES or d * n > MAX_SIZE:
         raise ValueError(
-            f"a library takes at most {MAX_CHANNELS} channels and {MAX_EXAMPLES} examples, "
-            f"got {len(model.channels)} and {len(examples)}"
+            f"a library takes at most {MAX_CHANNELS} channels, {MAX_EXAMPLES} examples and {MAX_SIZE:,} of the two "
+            f"multiplied, got {d} channels and {n} examples: leave some out"
         )
 
     kinds, titles, recordings = zip(*examples, strict=True)
@@ -127,7 +129,8 @@ def _features(model: Model, whiten: Predict, features: str, run: Recording, faul
     signals = outputs(chain(_scale(model), whiten), model, run, fault.start, fault.start + len(fault.chosen))
     mapped = 1 / (1 + np.exp(-fault.ratios)) if features == "sigmoid" else np.log1p(fault.ratios)
     x = np.hstack([signals, mapped])
-    return x[fault.chosen & np.isfinite(x.sum(axis=1))]
+    usable = fault.chosen & np.isfinite(x @ np.ones(x.shape[1], x.dtype))
+    return x if usable.all() else x.compress(usable, axis=0)
 
 
 def _check_rows(title: str, rows: int, needed: int) -> None:

@@ -93,20 +93,22 @@ def _without_echo(statistics: list[np.ndarray], limits: list[Limits]) -> np.ndar
     Bursts are the rows that the shortest windows object to. Where they hold most of the event's excess over
     healthy, and far more of it per row, the rest is their echo.
     """
-    pairs = list(zip(statistics, limits, strict=True))
+    pairs = [(np.ascontiguousarray(s.T), limit) for s, limit in zip(statistics, limits, strict=True)]
     bursts = _around(np.all([_short_alarms(*pair) for pair in pairs], axis=0))
     if 0 < bursts.sum() < len(bursts):
-        inside, outside = (min(_excess(s[rows], limit) for s, limit in pairs) for rows in (bursts, ~bursts))
+        inside, outside = np.min([_excess(*pair, bursts) for pair in pairs], axis=0)
         if inside > outside * max(1, CONTRAST * bursts.sum() / (~bursts).sum()):
             return bursts
     return np.ones_like(bursts)
 
 
 def _short_alarms(statistics: np.ndarray, limits: Limits) -> np.ndarray:
-    alarm = np.zeros(len(statistics), bool)
+    """(statistic, time) -> (time,)."""
+    alarm = np.zeros(statistics.shape[1], bool)
     for window, limit in zip(limits.windows, np.asarray(limits.limits), strict=True):
-        if window <= min(BURST_WINDOW, len(statistics)):
-            alarm[window - 1 :] |= (widen(statistics.T, 1, window) > limit[:, None]).any(axis=0)
+        if window <= min(BURST_WINDOW, len(alarm)):
+            watched = np.isfinite(limit)
+            alarm[window - 1 :] |= (widen(statistics[watched], 1, window) > limit[watched, None]).any(axis=0)
     return alarm
 
 
@@ -114,7 +116,9 @@ def _around(marked: np.ndarray) -> np.ndarray:
     return np.convolve(marked, np.ones(2 * BURST_WINDOW + 1))[BURST_WINDOW:-BURST_WINDOW] > 0
 
 
-def _excess(statistics: np.ndarray, limits: Limits) -> float:
-    """The largest sum of a statistic's rise over its healthy value, in units of its limit's."""
-    limit, base = _shortest_watch(limits)
-    return float(np.nansum(np.minimum((statistics - base) / (limit - base), CAP), axis=0).max())
+def _excess(statistics: np.ndarray, limits: Limits, bursts: np.ndarray) -> np.ndarray:
+    """The largest sum of a statistic's rise over healthy, in units of its limit's, in the bursts and outside them."""
+    limit, base = (x[:, None] for x in _shortest_watch(limits))
+    rise = np.minimum((statistics - base) / (limit - base), CAP)
+    rise[np.isnan(rise)] = 0
+    return (rise @ np.column_stack([bursts, ~bursts])).max(axis=0)

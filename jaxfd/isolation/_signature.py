@@ -5,6 +5,7 @@ a quarter period earlier, at every frequency at once. Both are complex, which ke
 The statistics are the paper's fault vector (eqs 40–44). Together they make a row of views: the bands, then those two.
 """
 
+from statistics import median
 from typing import Any, NamedTuple
 
 import jax
@@ -43,7 +44,7 @@ class Signature(NamedTuple):
 def signature(features: np.ndarray, channels: int) -> Signature:
     """Of rows of the whitened signal, the signal and the statistics, (time, 2 · channel + statistic)."""
     rows, width = features.shape
-    shift = np.where(np.arange(width) < 2 * channels, 0, features[0])
+    shift = features[0] * (np.arange(width) >= 2 * channels)
     totals = [np.zeros(())] * 3
     for start in range(0, rows, BLOCK):
         block = np.zeros((BLOCK, width), np.float32)
@@ -94,7 +95,7 @@ def shared_rows(a: Signature, b: Signature) -> float:
 
     It is one figure for all examples. Were each allowed its own error, the shortest would be near to everything.
     """
-    return float(1 / (1 / np.median(a.rows) + 1 / np.median(b.rows)))
+    return 1 / sum(1 / median(np.ravel(side.rows).tolist()) for side in (a, b))
 
 
 def _prior_shares(rows: Any, channels: int) -> Any:

@@ -68,3 +68,12 @@ def test_gradients_at_repeated_eigenvalues():
 def test_mismatched_shapes_are_refused():
     with pytest.raises(ValueError, match=r"expected means of shape \(..., d\)"):
         divergence(ZERO, EYE, ZERO[:2], EYE)
+
+
+def test_wide_gaussians_of_low_rank():
+    factors = np.random.default_rng(0).normal(size=(2, 40, 60)).astype(np.float32)
+    (a, b), zero = factors @ factors.mT / 60, np.zeros(40, np.float32)
+    assert divergence(zero, a, zero + 1, b, 1e-4) == pytest.approx(
+        reference.divergence(zero, a, zero + 1, b), rel=1e-3
+    )
+    assert 0 < divergence(zero, 1e6 * np.outer(a[0], a[0]), zero, b, 1e-4) < np.inf

@@ -136,7 +136,7 @@ def test_every_method_adapted(method, examples, run):
         ({"x": np.zeros((99, 2))}, "examples of 'x': expected 3 channels"),
         ({"x": [np.zeros((99, 3)), np.zeros((5, 3))]}, "example 2 of 'x' has . faulty rows"),
         ({"x": np.zeros((0, 3))}, "has 0 faulty rows"),
-        ({"x": [np.zeros((99, 3))] * 513}, "at most 128 channels and 512 examples"),
+        ({"x": [np.zeros((99, 3))] * 513}, "at most 128 channels, 512 examples"),
     ],
 )
 def test_bad_examples_are_refused(model, faults, message):
