@@ -93,7 +93,10 @@ def smallest_bias(model: Model, directions: ArrayLike | None = None, condition: 
     if fault.shape[-1:] != (channels,) or not (np.isfinite(fault).all() and fault.any(axis=-1).all()):
         raise ValueError(f"expected finite directions other than 0, of shape (..., {channels}); got {fault}")
     rise = (fault / steps[0].spread @ stage.whiten.T) ** 2 @ stage.weights.T / stage.limits
-    return (rise / (alarm.limits - alarm.bases).min(axis=0)).max(axis=-1) ** -0.5
+    # A periodic statistic's long means come closer to their limits than the alarm's bases are allowed to.
+    mean = stage.weights.sum(axis=1) / stage.limits
+    usual = np.where((alarm.bases < mean) & (mean < alarm.limits), mean, alarm.bases)
+    return (rise / (alarm.limits - usual).min(axis=0)).max(axis=-1) ** -0.5
 
 
 def conditions(detector: Stage) -> list[Chain]:

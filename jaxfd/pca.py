@@ -6,6 +6,7 @@ whole tree: each statistic is a sum over a range of axes, and a tree is just the
 
 import functools
 import itertools
+import numbers
 from typing import Any, NamedTuple
 
 import jax
@@ -58,7 +59,7 @@ def split(variances: ArrayLike, order: int = 2, contribution: float | None = Non
     """
     if order not in range(MAX_ORDER + 1):
         raise ValueError(f"order must be a whole number from 0 to {MAX_ORDER}, got {order!r}")
-    if contribution is not None and not 0 < contribution < 1:
+    if contribution is not None and not (isinstance(contribution, numbers.Real) and 0 < contribution < 1):
         raise ValueError(f"contribution is a share between 0 and 1, such as 0.85; got {contribution!r}")
 
     def leading(node: np.ndarray) -> int:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -43,31 +43,44 @@ class Principal(Method):
         return self.monitor(task.runs, task.far)
 
     def adapt(self, fitted: Fitted, task: Task) -> Fitted:
-        """Give the new condition components and limits of its own. The earlier conditions keep theirs."""
-        second = self.fit(task)
+        """Add a detector for all the conditions together. The earlier ones stay, so nothing new alarms."""
+        roots = np.asarray(fitted.notes["gram roots"], np.float64)
+        second = self.monitor(task.runs, task.far, list(roots @ roots.mT))
         return Fitted(lowest(fitted.stage, second.stage), second.notes)
 
-    def monitor(self, runs: list[np.ndarray], far: float) -> Fitted:
-        """Components from all the rows, and limits from a sample of rows that were held out in turn."""
+    def monitor(self, runs: list[np.ndarray], far: float, earlier: Sequence[np.ndarray] = ()) -> Fitted:
+        """Components from all the rows, and limits from a sample of rows that were held out in turn.
+
+        `earlier` are the mean Gram matrices of other conditions. Each counts for as many rows as the runs have.
+        """
         edges = _fold_edges(runs)
-        grams = np.sum(
+        folds = np.sum(
             [[_gram(run[a:b]) for a, b in itertools.pairwise(e)] for run, e in zip(runs, edges, strict=True)],
             axis=0,
         )
-        whole = _components(grams.sum(axis=0))
+        own = folds.sum(axis=0)
+        rows, grams = own[0, 0], np.array([*earlier, own / own[0, 0]])
+        whole, *others = (_components(gram + gram[0, 0] * sum(earlier)) for gram in (own, *(own - folds)))
         sizes = self.sizes(np.asarray(whole.variances))
-        others = [_components(grams.sum(axis=0) - gram) for gram in grams]
+        weights = pca.weights(whole.variances, sizes)
+
+        # Only this condition has rows. Its statistics stand for the heaviest load's, scaled to their means.
+        means = np.maximum(_mean_squares(whole, grams), ROUND_OFF) @ weights.T
+        heaviest = means.max(axis=0)
         held_out = [
             join([_held_out(runs[i][a:b], edges[i] - a, others, sizes) for a, b in pieces])
+            * (heaviest / means[-1])
             for i, pieces in enumerate(sample([len(run) for run in runs]))
         ]
-        weights = pca.weights(whole.variances, sizes)
-        # A statistic's healthy mean is the sum of its weights, unless its axes hold nothing but round-off.
+        # The weights sum to a statistic's usual mean, which is a floor for axes that hold only round-off.
         limits = np.maximum(_kde_limits(held_out), weights.sum(axis=1))
         stage = DeepPca(whole.mean, whole.whiten, weights, limits, pca.names(sizes))
-        margin = _margin(np.vstack(held_out), weights, grams[:, 0, 0].sum())
+        margin = _margin(np.vstack(held_out) / heaviest, rows, len(whole.mean))
         alarm = self.alarm([run / limits for run in held_out], far, margin)
-        return Fitted(chain(stage, alarm), {"statistics": len(limits)})
+        # Square roots keep in float32 the small eigenvalues that the matrices themselves would lose.
+        values, vectors = np.linalg.eigh(grams)
+        roots = vectors * np.sqrt(values.clip(0))[:, None]
+        return Fitted(chain(stage, alarm), {"statistics": len(limits), "gram roots": roots})
 
     def alarm(self, ratios: list[np.ndarray], far: float, margin: float) -> Limits:
         """One alarm for all statistics, which holds `far` on the heaviest load as well as on the whole."""
@@ -152,14 +165,20 @@ def _held_out(
     )
 
 
-def _margin(held_out: np.ndarray, weights: np.ndarray, rows: float) -> float:
-    """How much to widen the limits of a signal that wanders.
+def _mean_squares(components: pca.Components, grams: np.ndarray) -> np.ndarray:
+    """(condition, axis): the mean squared score of the rows behind each mean Gram matrix."""
+    affine = np.column_stack([-components.whiten @ components.mean, components.whiten])
+    return np.sum(affine @ grams * affine, axis=-1)
+
+
+def _margin(relative: np.ndarray, rows: float, channels: int) -> float:
+    """How much to widen the limits of a signal that wanders, from held-out statistics over their fitted means.
 
     A held-out mean above what independent rows would give is a real difference between the folds. They lie
     side by side, so later rows may well differ by as much again, and on any axis.
     """
-    independent = weights.sum(axis=1) / (1 - min((weights.shape[1] + 2) / (rows * (1 - 1 / FOLDS)), 0.9))
-    return max(1, np.max(np.nanmean(held_out, axis=0) / independent))
+    independent = 1 / max(1 - (channels + 2) / (rows * (1 - 1 / FOLDS)), 0.1)
+    return max(1, np.nanmean(relative, axis=0).max() / independent)
 
 
 def _kde_limits(runs: list[np.ndarray]) -> np.ndarray:

@@ -11,7 +11,7 @@ from scipy import signal
 from jaxfd import blocks, wavelets
 from jaxfd.autoregression import join
 from jaxfd.detectability import conditions
-from jaxfd.methods.base import Fitted, Task, check_whole
+from jaxfd.methods.base import Fitted, Task, check_number, check_whole
 from jaxfd.methods.deep_pca import Deep, sample
 from jaxfd.stages import Denoise, Enhance, Stage, chain, denoise, enhance, lowest
 
@@ -43,8 +43,7 @@ class Fnr(Deep):
             check_whole("octaves", self.octaves, 2, MAX_OCTAVES)
         if not isinstance(self.denoise, bool):
             raise ValueError(f"denoise must be True or False, got {self.denoise!r}")
-        if not 0 <= self.sigmas <= 10:
-            raise ValueError(f"sigmas must be from 0 to 10, got {self.sigmas!r}")
+        check_number("sigmas", self.sigmas)
 
     def rows_needed(self, channels: int) -> int:
         return 2 * enhance.reach(self.octaves or 2) + 2 * denoise.reach(self.denoise) + _least(channels)
@@ -84,7 +83,7 @@ class Fnr(Deep):
         enhancing, enhanced = _enhancing(source, [run for run in runs if run], self.sigmas)
         monitor = self.monitor(enhanced, task.far)
         stage = chain(*front, enhancing, monitor.stage)
-        return Fitted(stage, {"octaves": source.octaves, **monitor.notes})
+        return Fitted(stage, {"octaves": source.octaves, "statistics": monitor.notes["statistics"]})
 
 
 def _least(channels: int) -> int:
