@@ -27,10 +27,13 @@ def load_library(path: str | os.PathLike) -> Library:
 
 def checked(fields: dict[str, Any]) -> Library:
     """The library, once its parts are known to fit together."""
-    parts = {"model": model_file.checked(fields["model"]), "templates": Signature(*fields["templates"])}
+    parts: dict[str, Any] = {
+        "model": model_file.checked(fields["model"]),
+        "templates": Signature(*fields["templates"]),
+    }
     library = Library(**fields | parts)
     d, n, k = len(library.model.channels), len(library.kinds), library.templates.mean.shape[1]
-    arrays = *library.templates, library.usual, library.noise, library.scatter, library.distances
+    arrays = [*library.templates, library.usual, library.noise, library.scatter, library.distances]
     arrays += library.limits, library.whiten.taps[0], library.whiten.bias
     shapes = [(n,), (n, VIEWS - 1, d, d), (n, 2, d), (n, k), (n, k, k), (VIEWS - 1, d, d)]
     shapes += [(len(library.lengths), VIEWS), (VIEWS,), (n, n), (len(library.lengths), 2, n), (d, d), (d,)]

@@ -72,7 +72,7 @@ def learn_faults(model: Model, faults: Mapping[str, Any], *, features: str = "al
     kinds, titles, recordings = zip(*examples, strict=True)
     found = [faulty(model, run) for run in recordings]
     for title, fault in zip(titles, found, strict=True):
-        _check_rows(title, np.count_nonzero(fault.chosen & ~np.isnan(fault.ratios.sum(axis=1))), FEWEST_ROWS)
+        _check_rows(title, int(np.sum(fault.chosen & ~np.isnan(fault.ratios.sum(axis=1)))), FEWEST_ROWS)
     whiten = dataclasses.replace(model.locators[-1], keeps_input=True)
     if not whiten.memory:  # The method does not predict rows from earlier ones.
         scaled = [outputs(_scale(model), model, run, 0, len(run)) for run in recordings]

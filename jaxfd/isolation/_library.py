@@ -28,6 +28,7 @@ SPLITS = 8
 LEAST_NOISE = 1e-6
 MARGIN = 1.1
 REACH = 2 / 3  # Of the way from an example's own fault to another, on a log scale.
+MOST_DOUBT = 2.0
 ISOLATABLE = 0.9
 
 
@@ -77,9 +78,20 @@ class Library:
         """
         found, rows = _against(query, self._with_usual, self.usual)
         z = found / (_at(rows, self.lengths, self.noise) + self.scatter)
-        narrow, wide = _at(rows, self.lengths, self.limits)
+        narrow, wide = _at(rows, self.lengths, self.limits) * self.doubts
         spectral = _spectral(z)
-        return _pooled(z[:-1], self.features), np.where(spectral[:-1] < CLEARLY * spectral[-1], wide, narrow)
+        limits = np.where(spectral[:-1] < CLEARLY * spectral[-1], wide, narrow)
+        return self.doubts * _pooled(z[:-1], self.features), np.asarray(limits)
+
+    @functools.cached_property
+    def doubts(self) -> np.ndarray:
+        """A factor on each template's distances: above 1 if it is nearer to another fault than to its own.
+
+        It keeps a mislabelled example from taking the queries of the fault that it really shows.
+        """
+        same = self.kinds[:, None] == self.kinds
+        own, other = (_nearest(self.distances, among)[1] for among in (same, ~same))
+        return np.clip(np.nan_to_num(own, posinf=0) / np.maximum(other, LEAST_NOISE), 1, MOST_DOUBT)
 
     @functools.cached_property
     def _with_usual(self) -> Signature:

@@ -66,7 +66,7 @@ def _sums(block: jax.Array, channels: int) -> tuple[jax.Array, jax.Array, jax.Ar
     products = (narrow[:, None] * narrow[None].conj()).mean(axis=-1)
     steps = np.arange(EDGES[-1])[:, None]
     averages = ((EDGES[:-1] <= steps) & (steps < EDGES[1:])) / np.diff(EDGES)
-    bands = matmul(products, averages.astype(np.float32)).transpose(2, 0, 1)
+    bands = matmul(products, jnp.asarray(averages, np.float32)).transpose(2, 0, 1)
     waveform = matmul(plain, plain.T.conj()) / plain.shape[1]
     return jnp.concatenate([bands, waveform[None]]), block.sum(axis=0), matmul(statistics.T, statistics)
 
@@ -116,8 +116,7 @@ def compare(a: Signature, b: Signature, usual: jax.Array, rows: float) -> jax.Ar
     shares = jnp.append(_prior_shares(rows, usual.shape[-1]), FLOOR + 1 / rows)
     prior = shares[None, :, None, None] * usual[None]
     # An offset is a line at zero frequency: it is the mean of the lowest band and of the waveform alone.
-    places = np.eye(len(usual), dtype=np.float32)[:, [0, -1]] / np.sqrt([WIDTHS[0], 1], dtype=np.float32)
-    places *= OFFSET_WEIGHT
+    places = jnp.asarray(OFFSET_WEIGHT * np.eye(len(usual))[:, [0, -1]] / np.sqrt([WIDTHS[0], 1]), np.float32)
     spectral = divergence(
         matmul(places, a.offsets), a.spectra + prior, matmul(places, b.offsets), b.spectra + prior, 0
     )

@@ -1,5 +1,6 @@
 """A filter that flattens the examples' spectra, so that a strong line does not leak into every band."""
 
+import jax
 import numpy as np
 
 from jaxfd.stages import Predict
@@ -22,7 +23,7 @@ def whitening(runs: list[np.ndarray], faulty: list[np.ndarray]) -> Predict:
     d, rng = runs[0].shape[1], np.random.default_rng(0)
     depths = [_depth(x) for x in runs]
     lags = next(lags for lags in LAGS if _supported(lags, d, depths, faulty))
-    gram, count = np.zeros((d * (lags + 1),) * 2), 0
+    gram, count = np.zeros((d * (lags + 1),) * 2), 0.0
     for x, depth, chosen in zip(runs, depths, faulty, strict=True):
         sample = rng.permutation(np.flatnonzero(depth > lags))[:SAMPLE]
         for rows, weight in ((sample[chosen[sample]], FAULTY_WEIGHT), (sample[~chosen[sample]], 1)):
@@ -35,7 +36,9 @@ def whitening(runs: list[np.ndarray], faulty: list[np.ndarray]) -> Predict:
             count += weight * len(rows)
     w = np.linalg.solve(gram / count + RIDGE * np.eye(len(gram)), np.eye(len(gram), d))
     taps = np.linalg.solve(np.linalg.cholesky(w[:d]), w.T).reshape(d, lags + 1, d).swapaxes(0, 1)
-    return Predict(taps.astype(np.float32), np.zeros(d, np.float32), keeps_input=True)
+    return Predict(
+        jax.device_put(taps.astype(np.float32)), jax.device_put(np.zeros(d, np.float32)), keeps_input=True
+    )
 
 
 def _depth(x: np.ndarray) -> np.ndarray:
@@ -46,7 +49,7 @@ def _depth(x: np.ndarray) -> np.ndarray:
 
 def _supported(lags: int, channels: int, depths: list[np.ndarray], faulty: list[np.ndarray]) -> bool:
     """Whether there are rows enough to fit this many lags, and every example keeps most of its fault."""
-    rows = sum(min(np.count_nonzero(depth > lags), SAMPLE) for depth in depths)
+    rows = sum(min(int(np.sum(depth > lags)), SAMPLE) for depth in depths)
     faults = (depth[chosen] for depth, chosen in zip(depths, faulty, strict=True))
     kept = all(np.mean(depth[depth > 0] > lags) >= 0.75 for depth in faults)
     return kept and lags * channels <= min(MAX_REGRESSORS, rows / ROWS_PER_REGRESSOR)

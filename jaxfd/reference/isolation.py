@@ -50,8 +50,8 @@ def distances(library: Any, x: np.ndarray, rows: Any = slice(None)) -> np.ndarra
 
     blocks = np.pad(features[:, : 2 * d], ((0, -n % BLOCK), (0, 0))).reshape(-1, BLOCK, 2 * d)
     bins = np.fft.rfft(blocks, axis=1)[:, :-1].transpose(2, 1, 0)
-    bands = [*np.split(bins[:d], EDGES[1:-1], axis=1), bins[d:]]
-    spectra = np.array([(f := band.reshape(d, -1)) @ f.conj().T / (band.shape[1] * n) for band in bands])
+    parts = [*np.split(bins[:d], EDGES[1:-1], axis=1), bins[d:]]
+    spectra = np.array([(f := band.reshape(d, -1)) @ f.conj().T / (band.shape[1] * n) for band in parts])
 
     templates = library.templates
     shared = 1 / (1 / n + 1 / np.median(templates.rows))
@@ -78,5 +78,6 @@ def distances(library: Any, x: np.ndarray, rows: Any = slice(None)) -> np.ndarra
     )
     z = found / (noise + library.scatter)
     if library.features != "all":
-        return (1 + z[:, -1]) / 2
-    return np.mean(z[:, :-2] ** 4, axis=1) ** 0.25 * (1 + z[:, -2]) / 2 * ((1 + z[:, -1]) / 2) ** 0.2
+        return library.doubts * (1 + z[:, -1]) / 2
+    bands = np.mean(z[:, :-2] ** 4, axis=1) ** 0.25
+    return library.doubts * bands * (1 + z[:, -2]) / 2 * ((1 + z[:, -1]) / 2) ** 0.2

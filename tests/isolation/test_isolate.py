@@ -93,6 +93,16 @@ def test_isolatability_tells_twins_from_distinct_faults(model, run):
     assert [pair.isolatable for pair in others] == [True] * 5
 
 
+def test_a_mislabelled_example_does_not_take_another_faults_queries(model, run):
+    faults = {
+        k: [run(10 * i + s, k, labelled=True) for s in range(4)] for i, k in enumerate(("hum", "noise"))
+    }
+    faults["noise"][0] = run(30, "hum", labelled=True)
+    library = learn_faults(model, faults)
+    assert library.doubts[4] == 2
+    assert {isolate(library, run(120 + s, "hum", labelled=True)).nearest for s in range(8)} == {"hum"}
+
+
 def test_one_example_of_one_fault(model, run):
     library = learn_faults(model, {"hum": run(1, "hum", labelled=True)})
     assert library.isolatability() == []
