@@ -37,7 +37,7 @@ def simulate(
         raise ValueError(f"expected a .csv or .parquet file as the output, got {output.name}")
     run = jaxfd.simulate.run(seconds, condition, [_fault(text) for text in fault or []], seed)
     _write(run, output)
-    terminal.note(f"wrote {output}: {run}")
+    terminal.note(f"wrote {len(run):,} rows to {output}")
 
 
 def demo(

@@ -152,8 +152,11 @@ def _frame(ax: "Axes", envelope: Envelope) -> np.ndarray:
 def _band(ax: "Axes", x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str) -> None:
     if np.array_equal(low, high, equal_nan=True):
         ax.plot(x, high, color=colour, linewidth=0.9)
-    else:
-        ax.fill_between(x, low, high, color=colour, linewidth=0.7, joinstyle="round")
+        return
+    band = ax.fill_between(x, low, high, color=colour, linewidth=0.7, joinstyle="round")
+    if len(parts := band.get_paths()) > 1:  # Missing rows split it, and SVG repeats the style for each part.
+        whole = parts[0].make_compound_path(*parts)
+        band.set_verts_and_codes([whole.vertices], [whole.codes])  # type: ignore[list-item]
 
 
 def _range(least: float, most: float) -> str:

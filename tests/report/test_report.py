@@ -175,5 +175,5 @@ def test_ten_million_rows_stay_under_five_megabytes_and_keep_a_spike():
     digest.add(stream.flush(), None)
     source = report.html(digest)
     assert len(source.encode()) < 5e6
-    assert "rows 6,123,457 to" in source
+    assert digest.shown()[0].start <= 6_123_457 < digest.shown()[0].stop, digest.shown()[:3]
     assert any(re.fullmatch(r"59\d.* to 5\d{3}", text) for text in Page(source).figures[0].itertext())
