@@ -51,7 +51,7 @@ def step(model: Model, rows: int, *, platforms: Sequence[str] | None = None) -> 
     def advance(
         carry: list[jax.Array], block: jax.Array, count: jax.Array
     ) -> tuple[list[jax.Array], jax.Array]:
-        carry, scores = model.step(structure.unflatten(carry), block, count)
+        carry, scores = model.step(jax.tree.unflatten(structure, carry), block, count)
         return jax.tree.leaves(carry), scores
 
     return _exported(advance, platforms, leaves, block, jax.ShapeDtypeStruct((), jnp.int32))

@@ -13,15 +13,16 @@ SAMPLE = 2**21  # The AUC is exact up to this many rows of each class, and from 
 class Tally:
     def __init__(self) -> None:
         self._counts = np.zeros((2, 2), np.int64)  # (faulty, alarm), of the judged rows.
-        self._turns: list[
-            np.ndarray
-        ] = []  # Row, faulty and alarm, wherever a fault or its alarm starts or stops.
+        # Row, faulty and alarm: where the label changes, and at each fault's first alarm in a piece.
+        self._turns: list[np.ndarray] = []
         self._scores: list[list[np.ndarray]] = [[], []]
         self._shares, self._random = [1.0, 1.0], np.random.default_rng(0)
 
     def add(self, update: Update, labels: np.ndarray) -> None:
         valid, found = update.valid, labels & update.alarm
-        turns = np.flatnonzero(np.diff(labels.view(np.int8) + found, prepend=np.int8(-1)))
+        changes, alarms = np.flatnonzero(np.diff(labels, prepend=~labels[:1])), np.flatnonzero(found)
+        following = np.searchsorted(alarms, changes)
+        turns = np.union1d(changes, alarms[following[following < len(alarms)]])
         self._turns.append(np.stack([update.start + turns, labels[turns], found[turns]]))
         for faulty, rows in enumerate([valid & ~labels, valid & labels]):
             self._counts[faulty] += (

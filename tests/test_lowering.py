@@ -42,6 +42,7 @@ FUNCTIONS = {
     ),
     "kde.quantile": lambda x: kde.quantile(x.T, 0.9),
     "pca.fit pca.statistics": lambda x: pca.statistics(pca.fit(x), x, (2, 3)),
+    "pca.statistics of many channels": lambda x: pca.statistics(pca.fit(x.T), x.T, (9, 50)),
     "wavelets.dwt wavelets.idwt": lambda x: wavelets.idwt(*wavelets.dwt(x.T, "db2"), "db2"),
     "wavelets.wavedec wavelets.waverec": lambda x: wavelets.waverec(
         wavelets.wavedec(x.T, "db2", level=2), "db2"
@@ -90,7 +91,7 @@ def test_no_function_is_left_out():
 def test_scores(method, accelerate):
     model = fitted(method)
     accelerate()
-    assert set(products(lowered(lambda x: jaxfd.score(model, x), 59, 4))) == {True}
+    assert all(products(lowered(lambda x: jaxfd.score(model, x), 59, 4)))
 
 
 @pytest.mark.slow
@@ -105,7 +106,7 @@ def test_adapted_models_gradients_streams_and_exports(method, accelerate):
         lowered(lambda x: steps.advance(weights, state, x, 100), 2, 61, 4),
         export.score(model, platforms=PLATFORMS),
     ):
-        assert set(products(program)) == {True}
+        assert all(products(program))
 
 
 def test_a_plain_product_would_be_caught():

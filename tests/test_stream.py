@@ -110,7 +110,7 @@ def test_one_row_at_a_time(late, run, dtype):
         if dtype is np.float64
         else np.nan_to_num(run.values[:900]).clip(max=1e9).astype(dtype)
     )
-    assert_same(streamed(Stream(late, k=2, n=4), x[:, None]), jaxfd.detect(late, x, k=2, n=4))
+    assert_same(streamed(Stream(late, k=2, n=4), x), jaxfd.detect(late, x, k=2, n=4))
 
 
 def test_a_block_longer_than_the_buffer(model):
@@ -206,7 +206,7 @@ def test_a_file_that_is_no_stream_is_refused(model, tmp_path):
 @pytest.mark.parametrize(
     ("block", "message"),
     [
-        (np.zeros(3), r"one row has shape \(1, channel\)"),
+        (np.zeros(4), "expected 3 channels"),
         (np.zeros((5, 2)), "expected 3 channels"),
         (np.zeros((1, 3), complex), "real numbers"),
         (Recording(np.zeros((1, 3)), ("a", "b", "d")), "no column named 'c'"),

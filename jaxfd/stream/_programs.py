@@ -42,7 +42,7 @@ class Programs:
     ) -> tuple[State, jax.Array]:
         held = iter(state)
         leaves = [next(held) if leaf.size else jnp.zeros(leaf.shape, leaf.dtype) for leaf in self._leaves]
-        carry, output = stage.step(self._carry.unflatten(leaves), block, count)
+        carry, output = stage.step(jax.tree.unflatten(self._carry, leaves), block, count)
         return _state(carry), output[:, 0]
 
     def _advance(

@@ -8,7 +8,7 @@ import numpy as np
 from jaxfd import blocks
 from jaxfd.device import by_platform
 from jaxfd.model import Model
-from jaxfd.stream._programs import programs
+from jaxfd.stream._programs import State, programs
 
 NO_GAPS = np.empty(0, np.intp)
 
@@ -17,6 +17,9 @@ _subtract = np.errstate(over="raise")(np.subtract)
 
 class Scorer:
     """The model's carry, and where the coming outputs have no row: for the first `delay`, and for gaps."""
+
+    _state: State
+    _unwanted: np.ndarray
 
     def __init__(self, model: Model) -> None:
         channels = len(model.channels)

@@ -83,10 +83,15 @@ class Stream:
         return self._tracker.ongoing
 
     def push(self, block: Any) -> Update:
-        """Add the next rows: an array, (time, channel), a frame or a `Recording`. A refused block changes nothing."""
-        if type(block) is np.ndarray and block.shape[1:] == self._scorer.width and block.dtype.char in "fd":
-            self._history.append(block)
-            return self._update(self._scorer.push(block, NO_GAPS))
+        """Add the next rows: an array, (time, channel) or (channel,), a frame or a `Recording`.
+
+        A block that is refused changes nothing.
+        """
+        if type(block) is np.ndarray:
+            block = block[None] if block.shape == self._scorer.width else block
+            if block.shape[1:] == self._scorer.width and block.dtype.char in "fd":
+                self._history.append(block)
+                return self._update(self._scorer.push(block, NO_GAPS))
         run = as_recording(block, self.model.channels if self.model.named else None)
         if not isinstance(block, Recording):  # A frame's few rows show the rate less well than the stream's.
             run = dataclasses.replace(run, rate=None, max_step=None)
