@@ -4,11 +4,13 @@ It works in float64, because the best ridge is often near float32's round-off. A
 the vectors `[1, x_t, x_{t−1}, … x_{t−lags}]`.
 """
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from numpy.lib.stride_tricks import as_strided
+from scipy.linalg import lapack
 
 LAGS = (0, 1, 2, 4, 8, 16, 32)
 RIDGES = (1e-7, 1e-5, 1e-3, 1e-1)
@@ -59,26 +61,24 @@ def fit(runs: list[np.ndarray], lags: int | None = None, source: np.ndarray | No
     rows = gram[0, 0]
 
     # Adding a random offset to a drifting channel, as its Gram matrix, makes the fit blind to its level.
-    drifting = _drifting(x[usable])
+    variances = x[usable].var(axis=0)
+    drifting = _drifting(x[usable], variances)
     channel = np.r_[-1, np.tile(np.arange(d), orders[-1] + 1)]
-    offsets = (channel[:, None] == channel) * np.r_[
-        0, np.tile(100 * drifting * x[usable].var(0), orders[-1] + 1)
-    ]
+    offsets = (channel[:, None] == channel) * np.r_[0, np.tile(100 * drifting * variances, orders[-1] + 1)]
     prior = 0 if source is None else rows * source[: len(gram), : len(gram)]
 
-    def penalised(part: np.ndarray, ridge: float) -> np.ndarray:
-        total = part + prior
-        return total + total[0, 0] * (offsets + np.diag(ridge * (channel >= 0)))
+    def blind(part: np.ndarray) -> np.ndarray:
+        return part + part[0, 0] * offsets if drifting.any() else part
 
-    trials = []
-    tests = [part + part[0, 0] * offsets for part in grams]
-    for ridge in RIDGES:
-        fits = [list(_filters(penalised(gram - part, ridge), d, orders)) for part in grams]
-        for filters in zip(*fits, strict=True):
-            scatters = [_scatter(w, test) for w, test in zip(filters, tests, strict=True)]
-            trials.append((_log_variance(sum(scatters) / rows), ridge, filters, scatters))
-    held_out_loss, ridge, filters, scatters = min(trials, key=lambda trial: trial[0])
-    order = (len(filters[0]) - 1) // d - 1
+    # For each fold, a filter from the other folds at every ridge and order, and its scatter on this one.
+    trials = [list(_filters(blind(gram + prior - part), d, orders, RIDGES)) for part in grams]
+    tried = np.array(
+        [[_scatter(w, test) for w in own] for own, test in zip(trials, map(blind, grams), strict=True)]
+    )
+    losses = _log_variance(tried.sum(axis=0) / rows)
+    best = losses.argmin()
+    ridge, order = RIDGES[best // len(orders)], orders[best % len(orders)]
+    held_out_loss, filters, scatters = losses[best], [own[best] for own in trials], tried[:, best]
 
     held_out, along = np.full_like(x, np.nan), np.full_like(x, np.nan)
     for fold, w, scatter in zip(folds, filters, scatters, strict=True):
@@ -87,11 +87,15 @@ def fit(runs: list[np.ndarray], lags: int | None = None, source: np.ndarray | No
             held_out[a:b] = _residual(filled, w @ whiten.T, a, b)
             along[a:b] = held_out[a:b] @ directions.T
 
-    total = penalised(gram, ridge)
-    (w,) = _filters(total, d, [order])
+    total = blind(gram + prior)
+    (w,) = _filters(total, d, [order], [ridge])
     whiten, directions = _whitening(sum(scatters) / rows)
-    regressors = np.ix_(*2 * [np.r_[0, 1 + d : len(w)]])
-    used = np.trace(np.linalg.solve(total[regressors], gram[regressors])) / rows
+    n = len(w) - d
+    inverse = np.tril(lapack.dpotri(_factor(_lags_first(total, d)[:n, :n], ridge), lower=True)[0])
+    seen = _lags_first(gram, d)[:n, :n]
+    used = (
+        2 * np.vdot(inverse, seen) - inverse.diagonal() @ seen.diagonal()
+    ) / rows  # The trace of their product.
     optimism = held_out_loss - _log_variance(_scatter(w, gram / rows + offsets))
     w = w @ whiten.T
     return Autoregression(
@@ -101,7 +105,7 @@ def fit(runs: list[np.ndarray], lags: int | None = None, source: np.ndarray | No
         x=x,
         held_out=held_out,
         along=along,
-        margin=_margin(optimism, used, len(folds)),
+        margin=_margin(float(optimism), used, len(folds)),
         gram=(gram + prior) / total[0, 0],
         ridge=ridge,
         drifting=drifting,
@@ -155,38 +159,72 @@ def _stretches(mask: np.ndarray) -> np.ndarray:
 def _gram(x: np.ndarray, mask: np.ndarray, lags: int) -> np.ndarray:
     """Only the first block row needs the data: one lag on, each stretch gains a row and loses a row."""
     d, stretches = x.shape[1], _stretches(mask)
-    first = sum(np.hstack([x[a:b].T @ x[a - k : b - k] for k in range(lags + 1)]) for a, b in stretches)
+    first = sum(_lagged(x, a, b, lags).mT @ x[a:b] for a, b in stretches).reshape(-1, d)
     gained, lost = (x[ends[:, None] - 1 - np.arange(lags)].reshape(len(ends), -1) for ends in stretches.T)
-    change = gained.T @ gained - lost.T @ lost
-    products = np.empty((len(first.T), len(first.T)))
-    products[:d], products[:, :d] = first, first.T
+    gram = np.empty((1 + len(first), 1 + len(first)))
+    products = gram[1:, 1:]
+    products[:d], products[:, :d] = first.T, first
+    products[d:, d:] = np.vstack([gained, -lost]).T @ np.vstack([gained, lost])
     for at in range(0, lags * d, d):
-        products[at + d : at + 2 * d, d:] = products[at : at + d, :-d] + change[at : at + d]
-    sums = np.cumsum(np.vstack([mask @ x, (gained - lost).sum(axis=0).reshape(lags, d)]), axis=0).ravel()
-    return np.block([[mask.sum(), sums], [sums[:, None], products]])
+        products[at + d : at + 2 * d, d:] += products[at : at + d, :-d]
+    sums = np.cumsum(np.vstack([mask @ x, (gained - lost).sum(axis=0).reshape(lags, d)]), axis=0)
+    gram[0] = gram[:, 0] = np.append(mask.sum(), sums)
+    return gram
 
 
-def _drifting(x: np.ndarray) -> np.ndarray:
+def _lagged(x: np.ndarray, start: int, stop: int, lags: int) -> np.ndarray:
+    """A view of these rows at each lag, (lags + 1, time, channel)."""
+    return as_strided(x[start:], (lags + 1, stop - start, x.shape[1]), (-x.strides[0], *x.strides))
+
+
+def _drifting(x: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """The channels whose level has not settled: the four slowest cosines stand far above the next ones."""
     stride = max(1, len(x) // 1024)
     coarse = x[: len(x) // stride * stride].reshape(-1, stride, x.shape[1]).mean(axis=1)
-    cosines = np.cos(np.pi * np.outer(np.arange(1, 33), (np.arange(len(coarse)) + 0.5) / len(coarse)))
-    power = 2 * (cosines @ (coarse - coarse.mean(axis=0)) / len(coarse)) ** 2
+    power = 2 * (_cosines(len(coarse)) @ (coarse - coarse.mean(axis=0)) / len(coarse)) ** 2
     return (power[:4].mean(axis=0) > 6.5 * power[8:].mean(axis=0)) & (
-        power[:4].sum(axis=0) > 0.05 * x.var(axis=0)
+        power[:4].sum(axis=0) > 0.05 * variances
     )
 
 
-def _filters(gram: np.ndarray, d: int, orders: list[int]) -> Iterator[np.ndarray]:
-    """For each order, the `w` whose residual is `[1, x_t, x_{t−1}, …] @ w`. The orders nest, so one factor serves all."""
-    regressors = np.r_[0, 1 + d : len(gram)]
-    rows = gram[regressors]
-    factor = linalg.cholesky(rows[:, regressors], lower=True, check_finite=False)
-    half = linalg.solve_triangular(factor, rows[:, 1 : 1 + d], lower=True, check_finite=False)
-    for order in orders:
-        n = 1 + order * d
-        b = linalg.solve_triangular(factor[:n, :n], half[:n], lower=True, trans="T", check_finite=False)
-        yield np.vstack([-b[:1], np.eye(d), -b[1:]])
+@functools.lru_cache(8)
+def _cosines(rows: int) -> np.ndarray:
+    return np.cos(np.pi * np.outer(np.arange(1, 33), (np.arange(rows) + 0.5) / rows))
+
+
+def _filters(
+    gram: np.ndarray, d: int, orders: Sequence[int], ridges: Sequence[float]
+) -> Iterator[np.ndarray]:
+    """For each ridge and each order, the `w` whose residual is `[1, x_t, x_{t−1}, …] @ w`.
+
+    The orders nest, so one factor serves all. With `x_t` last, the factor's last rows are the forward substitution.
+    """
+    moved, identity = _lags_first(gram, d), np.eye(d)
+    for ridge in ridges:
+        factor = _factor(moved, ridge)
+        half = -factor[-d:].T
+        for order in orders:
+            n = 1 + order * d
+            b = lapack.dtrtrs(factor[:, :n], half[:n], lower=True, trans=1, lda=len(factor))[0]
+            yield np.concatenate([b[:1], identity, b[1:]])
+
+
+def _lags_first(gram: np.ndarray, d: int) -> np.ndarray:
+    """The lower triangle of the Gram matrix of `[1, x_{t−1}, … x_{t−lags}, x_t]`."""
+    moved, now, lags = np.zeros_like(gram, order="F"), slice(1, 1 + d), slice(1 + d, None)
+    moved[:, 0] = np.concatenate([gram[0, :1], gram[0, lags], gram[0, now]])
+    moved[1:-d, 1:-d], moved[-d:, 1:-d], moved[-d:, -d:] = gram[lags, lags].T, gram[now, lags], gram[now, now]
+    return moved
+
+
+def _factor(gram: np.ndarray, ridge: float) -> np.ndarray:
+    """The Cholesky factor, in the lower triangle, with a ridge on all but the constant."""
+    penalised = np.array(gram, order="F")
+    np.einsum("ii->i", penalised)[1:] += ridge * gram[0, 0]
+    factor, failed = lapack.dpotrf(penalised, lower=True, clean=False, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("the Gram matrix is not positive definite")
+    return factor
 
 
 def _scatter(w: np.ndarray, gram: np.ndarray) -> np.ndarray:
@@ -198,8 +236,9 @@ def _residual(x: np.ndarray, w: np.ndarray, start: int, stop: int) -> np.ndarray
     return sum((x[start - k : stop - k] @ tap for k, tap in enumerate(taps)), w[0])
 
 
-def _log_variance(covariance: np.ndarray) -> float:
-    return np.linalg.slogdet(covariance + VARIANCE_FLOOR * np.eye(len(covariance)))[1] / len(covariance)
+def _log_variance(covariance: np.ndarray) -> np.ndarray:
+    d = covariance.shape[-1]
+    return np.linalg.slogdet(covariance + VARIANCE_FLOOR * np.eye(d))[1] / d
 
 
 def _whitening(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
