@@ -1,39 +1,96 @@
-"""Time jaxfd beside its peers. With `quality` as the first word, measure how well it detects."""
+"""Time jaxfd beside its peers. The first word may name another job:
+
+quality [CASE...]    how well each method detects
+growth [JOB...]      how time and peak memory grow with the input
+accelerator          agreement with the reference and timings, in under eight minutes, with no extras
+compare OLD NEW      two result files side by side
+pages                rewrite the figures in docs/ from benchmarks/results/
+"""
 
 import argparse
 import json
+import sys
 from pathlib import Path
 
-from benchmarks import machine
+from benchmarks import compare, machine
 from benchmarks.tables import markdown
 
+JOBS = ("quality", "growth", "accelerator", "compare", "pages")
+ACCELERATOR_ROWS = [
+    r"^detector/.* (score (100,000|1,000,003) × 7|detect 1,000,003)",
+    r"^dtw/(distance 1000$|pairwise(?!.*float64))",
+    r"^flows/(train(?!.*compiled)|log_prob 1,000,003)",
+    r"^fleet/.*score",
+    r"^fnr/detect 120",
+    r"^kde/limit 1000000$",
+    r"^pca/(fit|statistics) 1000000 ",
+    r"^simulate/\d+ vmapped",
+    r"^wavelets/(wavedec 7×1000000|waverec 7×1000000|cwt 60001).*float32",
+]
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks", None, __doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("rows", nargs="*", help="regular expressions that pick rows; all by default")
     parser.add_argument("--device", choices=["cpu", "gpu", "tpu"], help="default: whichever JAX finds")
-    parser.add_argument("--cores", type=int, default=1, help="CPU cores for every contender (default 1)")
+    parser.add_argument(
+        "--cores", type=int, help="CPU cores for every contender; 1, or all beside an accelerator"
+    )
     parser.add_argument("--quick", action="store_true", help="fewer sizes and shorter timings")
     parser.add_argument("--no-peers", action="store_true", help="time jaxfd alone")
     parser.add_argument("--method", default="cfan,linear", help="for quality: the methods, as a,b")
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
+    parser.add_argument("--plot", type=Path, help="also draw them to this file")
+    parser.add_argument("--trace", type=Path, help="write a profiler trace of each row into this folder")
     options = parser.parse_intermixed_args()
-    machine.restrict(options.cores, options.device)
+    job = options.rows.pop(0) if options.rows and options.rows[0] in JOBS else "speed"
 
-    if options.rows[:1] == ["quality"]:
-        from benchmarks import quality as kind
+    if job == "compare":
+        if len(options.rows) != 2:
+            parser.error("compare takes two result files")
+        print(compare.table(*map(Path, options.rows)))
+        return 0
+    if job == "pages":
+        from benchmarks import pages
 
-        rows = list(kind.run(options.rows[1:], options.method.split(",")))
+        pages.write()
+        return 0
+
+    on_accelerator = job == "accelerator" or options.device in ("gpu", "tpu")
+    machine.restrict(options.cores or (None if on_accelerator else 1), options.device)
+    import jax
+
+    from benchmarks import growth, quality, speed
+
+    try:
+        jax.devices(options.device)
+    except (RuntimeError, AssertionError):
+        print(f"not run: JAX finds no {options.device}")
+        return 1
+    if job == "quality":
+        kind, found = quality, quality.run(options.rows, options.method.split(","))
+    elif job == "growth":
+        kind, found = growth, growth.run(options.rows, options.quick)
     else:
-        from benchmarks import speed as kind
+        patterns, budget = (ACCELERATOR_ROWS, 420) if job == "accelerator" else ([], float("inf"))
+        kind, found = (
+            speed,
+            speed.run(options.rows or patterns, options.quick, not options.no_peers, options.trace, budget),
+        )
 
-        rows = list(kind.run(options.rows, options.quick, not options.no_peers))
-    about = machine.describe()
-    print(f"{about['device']}, {about['cores']} core(s) of {about['cpu']}, JAX {about['versions']['jax']}")
-    print(markdown(kind.COLUMNS, map(kind.cells, rows)))
+    rows = list(found)
+    if not rows:
+        parser.error(f"no row matches {' '.join(options.rows)}")
+    result = {"kind": job, "machine": machine.describe(), "rows": rows}
+    print(machine.title(result["machine"]), markdown(kind.COLUMNS, map(kind.cells, rows)), sep="\n")
     if options.json:
-        options.json.write_text(json.dumps({"machine": about, "rows": rows}, indent=1) + "\n")
+        options.json.write_text(json.dumps(result, indent=1, ensure_ascii=False) + "\n", "utf-8")
+    if options.plot and job != "quality":
+        compare.plot(result, options.plot)
+    return int(any(map(speed.wrong, rows)))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -4,6 +4,7 @@ import functools
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -31,6 +32,7 @@ class Job:
     x64:       run ours with float64 enabled.
     sharded:   the indices of `args` whose first axis is split over all devices. `ours` then runs under
                `shard_map`, and the first axis of its results must be that batch.
+    quality:   for whole jobs, puts each contender's result into words, to be shown beside its time.
     """
 
     ours: Callable[..., Any]
@@ -43,12 +45,13 @@ class Job:
     share_goal: float | None = None
     x64: bool = False
     sharded: tuple[int, ...] = ()
+    quality: Callable[[Any], str] | None = None
 
 
 Cases = Iterator[tuple[str, Callable[[], Job]]]
 
 
-def measure(job: Job, seconds: float, with_peers: bool = True) -> dict[str, Any]:
+def measure(job: Job, seconds: float, with_peers: bool = True, trace: Path | None = None) -> dict[str, Any]:
     """Run every contender in turn for about `seconds` each, and return the row's figures."""
     with jax.enable_x64(job.x64):
         function, placement = _place(job)
@@ -68,14 +71,21 @@ def measure(job: Job, seconds: float, with_peers: bool = True) -> dict[str, Any]
         if job.traffic:
             calls["copy peak"], peak_traffic = _copy_probe()
 
-        expected = job.reference() if job.reference else None
-        first, errors = {}, {}
+        plain, expected = _clock(job.reference) if job.reference else (None, None)
+        if job.reference and plain < seconds:
+            plain = _clock(job.reference)[0]
+        first, found = {}, {}
         for name, call in calls.items():
             first[name], result = _clock(call)
-            errors[name] = _error(result, expected)
+            found[name] = {"error": _error(result, expected)}
+            if job.quality:
+                found[name]["quality"] = job.quality(result)
         times = _interleave(calls, seconds)
+        if trace:
+            with jax.profiler.trace(trace, create_perfetto_trace=True):
+                _clock(calls["ours"])
 
-    summary = {name: _spread(times[name]) | {"error": errors[name]} for name in calls}
+    summary = {name: _spread(times[name]) | found[name] for name in calls}
     ours = summary["ours"]["median"]
     peers = {name: summary[name] for name in job.peers if name in calls}
     floors = [0.0]
@@ -89,12 +99,14 @@ def measure(job: Job, seconds: float, with_peers: bool = True) -> dict[str, Any]
     reached, wanted = (share, job.share_goal) if job.share_goal else (ratio, job.goal)
     return {
         "ours": summary["ours"] | {"compile": max(first["ours"] - ours, 0.0), "transfer": transfer},
+        "reference": plain,
         "peers": peers,
         "not_run": absent,
         "fastest_peer": fastest,
         "ratio": ratio,
         "share_of_limit": share,
-        "goal": f"{job.share_goal:.0%} of limit" if job.share_goal else f"{job.goal:g}x",
+        "goal": f"{job.share_goal:.0%} of limit" if job.share_goal else f"{job.goal:.3g}x",
+        "of_goal": reached and reached / wanted,
         "met": None if reached is None else reached >= wanted,
     }
 

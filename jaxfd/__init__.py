@@ -7,33 +7,70 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxfd import dtw, flows, kde, methods, metrics, simulate, stages, wavelets
+    from jaxfd import (
+        detectability,
+        dtw,
+        estimator,
+        export,
+        flows,
+        isolation,
+        kde,
+        methods,
+        metrics,
+        pca,
+        plot,
+        report,
+        simulate,
+        stages,
+        wavelets,
+    )
     from jaxfd.api import adapt, detect, fit, score
     from jaxfd.events import Detection, Event
-    from jaxfd.io.model_file import load, save
     from jaxfd.io.reader import read
+    from jaxfd.io.saving import load, save
+    from jaxfd.isolation import isolate, learn_faults
     from jaxfd.model import Model
     from jaxfd.recording import Recording
+    from jaxfd.stream import Stream
 
 _HOMES = {
     "Detection": "events",
     "Event": "events",
     "Model": "model",
     "Recording": "recording",
+    "Stream": "stream",
     "adapt": "api",
     "detect": "api",
     "fit": "api",
-    "load": "io.model_file",
+    "isolate": "isolation",
+    "learn_faults": "isolation",
+    "load": "io.saving",
     "read": "io.reader",
-    "save": "io.model_file",
+    "save": "io.saving",
     "score": "api",
 }
-_MODULES = ["dtw", "flows", "kde", "methods", "metrics", "simulate", "stages", "wavelets"]
-__all__ = [*_HOMES, *_MODULES]
+_MODULES = [
+    "detectability",
+    "dtw",
+    "estimator",
+    "export",
+    "flows",
+    "isolation",
+    "kde",
+    "methods",
+    "metrics",
+    "pca",
+    "plot",
+    "report",
+    "simulate",
+    "stages",
+    "wavelets",
+]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _HOMES and name not in _MODULES:
         raise AttributeError(f"module 'jaxfd' has no attribute {name!r}")
     module = importlib.import_module(f"jaxfd.{_HOMES.get(name, name)}")
     globals()[name] = getattr(module, name) if name in _HOMES else module
@@ -41,4 +78,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*_HOMES, *_MODULES]

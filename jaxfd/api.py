@@ -70,7 +70,10 @@ def adapt(model: Model, healthy: Any, seed: int = 0, *, progress: Progress | Non
     task = Task(scale.on_host([run - np.asarray(model.centre) for run in values]), model.far, seed, progress)
     fitted = recipe.adapt(Fitted(chain(*rest), model.notes), task)
     counts = {"rows": rows, "unused rows": sum(map(len, runs)) - rows}
-    notes = {**fitted.notes, **{name: np.append(model.notes[name], count) for name, count in counts.items()}}
+    notes = {
+        **fitted.notes,
+        **{name: np.array([*model.notes[name].tolist(), count]) for name, count in counts.items()},
+    }
     locators = location.locators(fitted.stage, task.runs, model.locators)
     return on_device(
         dataclasses.replace(model, pipeline=chain(scale, fitted.stage), locators=locators, notes=notes)

@@ -77,7 +77,7 @@ def scoring(rows: int, with_compiled: bool) -> Job:
 
     peers = {"NumPy f32": lambda: lambda: in_numpy(np.float32), "PyTorch eager f32": lambda: twin(False)}
     if with_compiled:
-        peers |= {"PyTorch compiled f32": lambda: twin(True)}
+        peers |= {"PyTorch compiled f32": lambda: twin(True), "FlowJAX f32": lambda: _flowjax(x, context)}
     return Job(
         jax.jit(functools.partial(FLOW.apply, method="log_prob")),
         (params, x, context),
@@ -86,3 +86,19 @@ def scoring(rows: int, with_compiled: bool) -> Job:
         flops=2.0 * rows * sum(kernel.size for kernel, _ in weights),
         share_goal=0.8 if rows >= 100_000 else None,
     )
+
+
+def _flowjax(x: np.ndarray, context: np.ndarray):
+    """Its couplings have one network for `s` and `t`; a width of 143 gives it as many weights as our two of 100."""
+    import equinox
+    from flowjax.distributions import StandardNormal
+    from flowjax.flows import coupling_flow
+
+    flow = coupling_flow(
+        jax.random.key(0), base_dist=StandardNormal((D,)), cond_dim=D, flow_layers=4, nn_width=143, nn_depth=2
+    )
+    log_prob, rows = (
+        equinox.filter_jit(lambda flow, *rows: flow.log_prob(*rows)),
+        jax.device_put((x, context)),
+    )
+    return lambda: (log_prob(flow, *rows), 0)  # Its weights are its own, so the result is not to be compared.

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-import jaxfd
 from jaxfd.cli import terminal
-from jaxfd.cli.files import Json, ModelFile, Reading, Recordings, check_outputs, reads
+from jaxfd.cli.files import Json, ModelFile, Reading, Recordings, check_outputs, load_model, reads
 
 if TYPE_CHECKING:
     from jaxfd import Model, Recording
@@ -45,7 +44,7 @@ def detect(
     from jaxfd.report import write as write_report
     from jaxfd.stream import Stream
 
-    detector, first = jaxfd.load(model), reading.span()[0]
+    detector, first = load_model(model), reading.span()[0]
     known = _library(library) if library else None
     summaries, digests = [], []
     for path in files:

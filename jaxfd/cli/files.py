@@ -71,6 +71,12 @@ def reads(command: Callable[..., None]) -> Callable[..., None]:
     return wrapped
 
 
+def load_model(path: Path) -> "Model":
+    from jaxfd.io import model_file
+
+    return model_file.load(path)
+
+
 def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[str | Path]) -> None:
     """Refuse, before any work is done, an output that cannot be written or that is also an input."""
     taken = [path for path in inputs if path != "-"]

@@ -8,7 +8,7 @@ from typer import Option
 
 import jaxfd
 from jaxfd.cli import terminal
-from jaxfd.cli.files import Json, ModelFile, Reading, Recordings, Seed, check_outputs, reads
+from jaxfd.cli.files import Json, ModelFile, Reading, Recordings, Seed, check_outputs, load_model, reads
 
 if TYPE_CHECKING:
     from jaxfd import Model, Recording
@@ -45,7 +45,7 @@ def adapt(
 ) -> None:
     """Extend a model to a new operating condition, from healthy rows of that condition."""
     check_outputs([output], [model, *files])
-    source = jaxfd.load(model)
+    source = load_model(model)
     runs = _healthy(reading, files, source)
     with terminal.progress("adapting") as progress:
         adapted = jaxfd.adapt(source, runs, seed, progress=progress)

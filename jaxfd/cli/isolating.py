@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import jaxfd
 from jaxfd.cli import terminal
-from jaxfd.cli.files import Json, ModelFile, Reading, Recordings, check_outputs, reads
+from jaxfd.cli.files import Json, ModelFile, Reading, Recordings, check_outputs, load_model, reads
 
 Examples = Annotated[
     list[str],
@@ -34,7 +34,7 @@ def learn_faults(
 
     files = _by_name(examples)
     check_outputs([output], [model, *(path for paths in files.values() for path in paths)])
-    detector = jaxfd.load(model)
+    detector = load_model(model)
     runs = {name: [reading.read(path, detector) for path in paths] for name, paths in files.items()}
     library = isolation.learn_faults(detector, runs, features=features)
     save_library(library, output)

@@ -33,8 +33,12 @@ def write(path: str | os.PathLike, kind: str, content: Any) -> None:
         np.savez(file, allow_pickle=False, manifest=np.array(json.dumps(manifest)), **arrays)
 
 
-def read(path: str | os.PathLike, kind: str, check: Callable[[Any], T]) -> T:
-    """What `check` makes of the file's content. Whatever it raises is reported as damage to the file."""
+def read(path: str | os.PathLike, kind: str, check: Callable[[Any], T], **others: Callable[[Any], Any]) -> T:
+    """What `check` makes of the file's content. Whatever it raises is reported as damage to the file.
+
+    `others` are further kinds to accept, each with its check.
+    """
+    checks = {kind: check, **others}
     with open(path, "rb") as file:
         try:
             arrays = _arrays(zipfile.ZipFile(file))
@@ -43,9 +47,9 @@ def read(path: str | os.PathLike, kind: str, check: Callable[[Any], T]) -> T:
                 raise _Refusal(f"it is not a jaxfd {kind}")
             if manifest["version"] > VERSION:
                 raise _Refusal(f"a newer jaxfd saved it, in format {manifest['version']}: upgrade jaxfd")
-            if manifest["kind"] != kind:
+            if manifest["kind"] not in checks:
                 raise _Refusal(f"it holds a {manifest['kind']}, not a {kind}")
-            return check(_decode(manifest["content"], arrays))
+            return checks[manifest["kind"]](_decode(manifest["content"], arrays))
         except _Refusal as refusal:
             raise ValueError(f"cannot load {path}: {refusal}") from None
         except Exception as error:

@@ -1,5 +1,6 @@
 """`linear`: predict, whiten, and watch the energy that is left."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +13,8 @@ from jaxfd.stages import Energy, Limits, Predict, chain, lowest
 
 CHANNEL_SHARE = 0.2
 CHANNEL_WINDOW = 128
+# Long windows could see a rise in energy of a few percent, but healthy runs differ by that, and one run cannot show it.
+LEAST_RISE = (1.07, 1.15)  # For the whole residual, and for one channel.
 ROUND_OFF = 0.1  # Energies have a healthy mean of 1, unless they are only round-off.
 
 
@@ -43,7 +46,7 @@ def limits(start: Autoregression, far: float, latent: np.ndarray | None = None) 
     """Limits for the whole residual, a flow's held-out `latent` if any, and, in long windows, each channel."""
     whole = [np.mean(u**2, axis=1) for u in (start.held_out, latent) if u is not None]
     counts = [len(whole), len(start.directions)]
-    return calibrate(
+    found = calibrate(
         np.column_stack([*whole, start.along**2]),
         far,
         shares=np.repeat([1 / counts[0], CHANNEL_SHARE / counts[1]], counts),
@@ -51,6 +54,7 @@ def limits(start: Autoregression, far: float, latent: np.ndarray | None = None) 
         margin=start.margin,
         floor=ROUND_OFF,
     )
+    return replace(found, limits=np.maximum(found.limits, found.bases * np.repeat(LEAST_RISE, counts)))
 
 
 def notes(start: Autoregression) -> dict[str, Any]:
