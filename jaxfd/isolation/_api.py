@@ -128,8 +128,14 @@ def _features(model: Model, whiten: Predict, features: str, run: Recording, faul
     """The whitened signal, the signal and the mapped statistics, in the fault's rows that can be judged."""
     signals = outputs(chain(_scale(model), whiten), model, run, fault.start, fault.start + len(fault.chosen))
     mapped = 1 / (1 + np.exp(-fault.ratios)) if features == "sigmoid" else np.log1p(fault.ratios)
-    x = np.hstack([signals, mapped])
-    usable = fault.chosen & np.isfinite(x @ np.ones(x.shape[1], x.dtype))
+    signals, mapped = (_known(part, fault.chosen) for part in (signals, mapped))
+    # A detector with long edges judges fewer rows than the filter does. Repeating them keeps their moments.
+    rows = len(signals) if len(mapped) else 0
+    return np.hstack([signals[:rows], np.resize(mapped, (rows, mapped.shape[1]))])
+
+
+def _known(x: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    usable = chosen & np.isfinite(x @ np.ones(x.shape[1], x.dtype))
     return x if usable.all() else x.compress(usable, axis=0)
 
 

@@ -42,10 +42,9 @@ def distances(library: Any, x: np.ndarray, rows: Any = slice(None)) -> np.ndarra
     centred = x - np.asarray(model.centre, np.float64)
     signals = detector.run(library.whiten, detector.run(model.pipeline.stages[0], centred))
     r = ratios(model.pipeline, centred)
-    features = np.hstack([signals, 1 / (1 + np.exp(-r)) if library.features == "sigmoid" else np.log1p(r)])[
-        rows
-    ]
-    features = features[~np.isnan(features.sum(axis=1))]
+    mapped = 1 / (1 + np.exp(-r)) if library.features == "sigmoid" else np.log1p(r)
+    signals, mapped = (part[rows][~np.isnan(part[rows].sum(axis=1))] for part in (signals, mapped))
+    features = np.hstack([signals, np.resize(mapped, (len(signals), mapped.shape[1]))])
     n, p = len(features), features[:, 2 * d :]
 
     blocks = np.pad(features[:, : 2 * d], ((0, -n % BLOCK), (0, 0))).reshape(-1, BLOCK, 2 * d)

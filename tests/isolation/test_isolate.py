@@ -103,6 +103,7 @@ def test_a_mislabelled_example_does_not_take_another_faults_queries(model, run):
     assert {isolate(library, run(120 + s, "hum", labelled=True)).nearest for s in range(8)} == {"hum"}
 
 
+@pytest.mark.slow
 def test_one_example_of_one_fault(model, run):
     library = learn_faults(model, {"hum": run(1, "hum", labelled=True)})
     assert library.isolatability() == []
