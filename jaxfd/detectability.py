@@ -57,8 +57,8 @@ def terms(model: Model, healthy: Any, faulty: Any, condition: int = -1) -> Terms
     steps, stage, _ = _parts(model, condition)
     normal, total = (_scores(stage, y) for y in _twins(model, steps, healthy, faulty)[-1])
     fault = total - normal
-    products = (normal * normal, normal * fault, fault * fault)
-    return Terms(stage.names, *(product @ stage.weights.T for product in products), np.array(stage.limits))
+    own, cross, added = (product @ stage.weights.T for product in (normal**2, normal * fault, fault**2))
+    return Terms(stage.names, own, cross, added, np.array(stage.limits))
 
 
 def fault_to_noise(model: Model, healthy: Any, faulty: Any, condition: int = -1) -> dict[str, float]:

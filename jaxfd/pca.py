@@ -16,6 +16,7 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from jaxfd.device import by_platform, matmul
+from jaxfd.fusion import unfused
 
 MAX_ORDER = 10
 FEW = 12  # Up to this many channels, one loop of multiplications and sums beats two matrix products.
@@ -98,17 +99,16 @@ def statistics(components: Components, x: ArrayLike, sizes: tuple[int, ...]) -> 
     return _statistics(components, x, tuple(sizes))
 
 
-def quadratic(weights: jax.Array, whiten: jax.Array, centred: jax.Array, axis: int = 0) -> jax.Array:
-    """The weighted sums of the squared scores. Statistics take the place of channels, along `axis` of two.
-
-    An SPE sums its own axes: as a difference of two norms it would be lost in round-off.
-    """
+def quadratic(weights: jax.Array, whiten: jax.Array, centred: jax.Array) -> jax.Array:
+    """(channel, time) -> (statistic, time). An SPE sums its own axes: a difference of norms would cancel."""
     if len(whiten) > FEW:
-        y = matmul(weights, matmul(whiten, jnp.moveaxis(centred, axis, 0)) ** 2)
-        return jnp.moveaxis(y, 0, axis)
-    channels = jnp.split(centred, len(whiten), axis)
-    squares = [sum(map(jnp.multiply, row, channels)) ** 2 for row in whiten]
-    return sum(map(jnp.multiply, jnp.expand_dims(weights.T, 2 - axis), squares))
+        return matmul(weights, matmul(whiten, centred) ** 2)
+    return unfused(_product, weights, unfused(lambda *pair: _product(*pair) ** 2, whiten, centred))
+
+
+def _product(a: jax.Array, b: jax.Array) -> jax.Array:
+    """`a @ b` as a sum of outer products."""
+    return functools.reduce(jnp.add, (a[:, k, None] * b[None, k] for k in range(len(b))))
 
 
 @jax.jit
@@ -130,8 +130,11 @@ def _fit(x: jax.Array) -> Components:
 @functools.partial(jax.jit, static_argnums=2)
 def _statistics(components: Components, x: jax.Array, sizes: tuple[int, ...]) -> jax.Array:
     mean, whiten, weighing = components.mean[None], components.whiten, weights(components.variances, sizes)
-    if not FEW < len(whiten) <= MANY or len(x) <= CACHED_ROWS or by_platform(cpu=False, accelerator=True):
-        return quadratic(weighing, whiten, x - mean, axis=1)
+    if len(whiten) <= FEW:  # One loop, from a row to its statistics.
+        squares = (_product(x - mean, axis[:, None]) ** 2 for axis in whiten)
+        return functools.reduce(jnp.add, map(jnp.multiply, squares, weighing.T[:, None]))
+    if len(whiten) > MANY or len(x) <= CACHED_ROWS or by_platform(cpu=False, accelerator=True):
+        return quadratic(weighing, whiten, (x - mean).T).T
 
     # Each axis belongs to one statistic, so its weight can join the first product, and the second is only sums.
     project = whiten * jnp.sqrt(weighing.sum(axis=0))[:, None]

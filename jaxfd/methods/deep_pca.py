@@ -137,7 +137,7 @@ def sample(lengths: list[int], least: int = 0) -> Iterator[list[tuple[int, int]]
 
 
 def _rows(x: np.ndarray) -> int:
-    return np.count_nonzero(~np.isnan(x[:, 0]))
+    return int(np.count_nonzero(~np.isnan(x[:, 0])))
 
 
 def _gram(x: np.ndarray) -> np.ndarray:

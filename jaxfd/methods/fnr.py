@@ -149,7 +149,7 @@ def _denoising(x: np.ndarray, room: int, stride: int) -> Denoise:
     level, low, high = wavelets.choose_thresholds(x[: 2**14].astype(np.float32), denoise.WAVELET, axis=0)
     depth = max(n for n in range(1, int(level.max()) + 1) if n == 1 or denoise.reach(n) <= room)
     margin = -(-denoise.reach(depth) // stride) * stride
-    return Denoise(np.asarray(low)[:, :depth], np.asarray(high)[:, :depth], margin)
+    return Denoise(low[:, :depth], high[:, :depth], margin)
 
 
 def _enhancing(

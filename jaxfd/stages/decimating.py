@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxfd.fusion import unfused
 from jaxfd.stages.base import Carry, Count, Stage, remember
 
 
@@ -32,8 +33,9 @@ class Decimating(Stage):
         history, phase, unbroken = carry
         rows, spare = len(block), self.stride - 1
         taken = rows if count is None else count
-        missing = jnp.isnan(block.T)
-        history, x = remember(history, jnp.pad(jnp.where(missing, 0, block.T), [(0, 0), (0, spare)]), taken)
+        new = unfused(jnp.transpose, block)
+        missing = jnp.isnan(new)
+        history, x = remember(history, jnp.pad(jnp.where(missing, 0, new), [(0, 0), (0, spare)]), taken)
         x = lax.dynamic_slice_in_dim(x, spare - phase, self.memory + rows + spare, axis=1)
         y = lax.dynamic_slice_in_dim(self.apply(x), phase, rows, axis=1)
 

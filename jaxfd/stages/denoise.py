@@ -1,6 +1,7 @@
 """Wavelet denoising, with the choices made at fitting (Deep PCA paper, 2.1)."""
 
 import jax
+import jax.numpy as jnp
 
 from jaxfd.stages.base import static
 from jaxfd.stages.decimating import Decimating
@@ -34,5 +35,5 @@ class Denoise(Decimating):
     def apply(self, x: jax.Array) -> jax.Array:
         from jaxfd import wavelets  # It imports PyWavelets and SciPy, which other models do without.
 
-        thresholds = wavelets.Thresholds(self.low.shape[-1], self.low, self.high)
+        thresholds = wavelets.Thresholds(jnp.array(self.low.shape[-1]), self.low, self.high)
         return wavelets.apply_thresholds(x, thresholds, WAVELET, "zero")[:, self.delay : -self.delay]

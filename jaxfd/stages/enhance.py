@@ -7,13 +7,13 @@ Signals are (channel, time). The functions take NumPy arrays too, for fitting.
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxfd.device import by_platform
+from jaxfd.fusion import unfused
 from jaxfd.stages.base import static
 from jaxfd.stages.decimating import Decimating
 
@@ -35,7 +35,7 @@ class Enhance(Decimating):
     filters: the voices of the first octave, those of every other octave, and the low-pass band.
     """
 
-    trend: jax.Array
+    trend: jax.Array | np.ndarray
     filters: tuple[Filter, ...] = static(repr=False)
 
     @property
@@ -57,7 +57,7 @@ class Enhance(Decimating):
         lengths = [signal.shape[1] for signal in signals]
         trends = [xp.repeat(t[..., None], n, axis=2) for t, n in zip(self.trend[1:], lengths, strict=True)]
         trends[-1] = trends[-1][..., : -2 * REACH]
-        joined = _unfused(others, xp.concatenate(signals, axis=1), xp.concatenate(trends, axis=2))
+        joined = unfused(others, xp.concatenate(signals, axis=1), xp.concatenate(trends, axis=2))
         spans = itertools.pairwise(itertools.accumulate(lengths, initial=0))
         *faster, slowest = (joined[:, start : stop - 2 * REACH] for start, stop in spans)
 
@@ -65,8 +65,8 @@ class Enhance(Decimating):
         ((low, _),) = _transform(self.filters[-1:], signals[-1])
         y = slowest + low
         for octave in reversed(faster):
-            y = octave + _unfused(_doubled, y).reshape(len(y), -1)[:, : octave.shape[1]]
-        return y + _unfused(first, signals[0], self.trend[0, ..., None])
+            y = octave + unfused(_doubled, y).reshape(len(y), -1)[:, : octave.shape[1]]
+        return y + unfused(first, signals[0], self.trend[0, ..., None])
 
     def magnitudes(self, x: np.ndarray) -> Iterator[np.ndarray]:
         """|W| in each octave, (voice, channel, time at the octave's rate)."""
@@ -80,7 +80,7 @@ class Enhance(Decimating):
         for octaves in range(self.octaves, 1, -1):
             margin = reach(octaves) - REACH
             signals.append(x[:, margin : x.shape[1] - margin])
-            x = _unfused(_halved, x) if margin else x
+            x = unfused(_halved, x) if margin else x
         return signals
 
 
@@ -130,18 +130,3 @@ def _dot(taps: Sequence[float], terms: Sequence[Any]) -> Any:
     for tap, term in zip(taps[1:], terms[1:], strict=False):
         total += tap * term
     return total
-
-
-def _unfused(function: Callable[..., Any], *args: Any) -> Any:
-    """`function(*args)` as a loop of its own. Fused with the next filter, it would run again for every tap.
-
-    The CPU compiler drops a barrier before it fuses, but keeps a branch whose condition the barrier hid.
-    """
-    if isinstance(args[0], np.ndarray):
-        return function(*args)
-    if by_platform(cpu=False, accelerator=True):
-        return jax.lax.optimization_barrier(function(*jax.lax.optimization_barrier(args)))
-    traced = jax.jit(function)
-    return jax.lax.cond(
-        jax.lax.optimization_barrier(True), traced, lambda *a: jax.numpy.zeros_like(traced(*a)), *args
-    )

@@ -55,8 +55,9 @@ def test_long_runs_give_a_bounded_sample_but_all_their_moments(monkeypatch):
 def test_options_shape_the_tree():
     assert fitted("pca").pipeline.stages[1].names == ("T2", "SPE")
     assert fitted("pca").memory == 0
-    model = jaxfd.fit(machine(500), "deep-pca", order=1, contribution=0.4, window=10)
-    assert model.pipeline.stages[1].names == ("T2 1,1", "T2 1,2", "SPE 1,2")
+    model = jaxfd.fit(machine(500), "deep-pca", order=0, contribution=0.2, window=10)
+    assert model.pipeline.stages[1].names == ("T2", "SPE")
+    assert np.count_nonzero(model.pipeline.stages[1].weights, axis=1).tolist() == [1, 3]
     assert model.memory == 7
 
 
