@@ -42,9 +42,8 @@ def test_programs_run_in_a_process_without_jaxfd(tmp_path):
         assert_scores(scores, model, X)
 
 
-@pytest.mark.parametrize(
-    "method", [m if m == "fnr" else pytest.param(m, marks=pytest.mark.slow) for m in METHODS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("method", METHODS)
 def test_every_method_survives_serialising(method):
     program = jax.export.deserialize(export.score(fitted(method)).serialize())
     assert_scores(program.call(X), fitted(method), X)
