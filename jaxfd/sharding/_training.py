@@ -7,7 +7,7 @@ import jax
 
 from jaxfd import api, trainer
 from jaxfd.model import Model
-from jaxfd.sharding.batch import AXIS, SPLIT, WHOLE, Devices, mesh_of
+from jaxfd.sharding.batch import AXIS, SPLIT, WHOLE, Devices, lost_processes_named, mesh_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +56,7 @@ def fit(healthy: Any, *args: Any, devices: Devices | None = None, **options: Any
         from jaxfd.flows import training
 
         objective = DataParallel(request.objective, list(mesh.devices))
-        return jax.device_get(training.run(request._replace(objective=objective)))
+        with lost_processes_named():
+            return jax.device_get(training.run(request._replace(objective=objective)))
 
     return trainer.using(train, lambda: api.fit(healthy, *args, **options))

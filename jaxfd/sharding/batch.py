@@ -1,7 +1,8 @@
 """Run a function over a batch that is shared out among devices."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -49,8 +50,22 @@ def from_host(function: Callable[..., Any], mesh: Mesh, *batches: Any) -> Any:
         return jax.make_array_from_callback(leaf.shape, NamedSharding(mesh, SPLIT), leaf.__getitem__)
 
     size = len(jax.tree.leaves(batches)[0])
-    results = _program(mesh)(function, mesh, *jax.tree.map(place, batches))
-    return jax.tree.map(lambda leaf: np.asarray(leaf)[:size], results)
+    with lost_processes_named():
+        results = _program(mesh)(function, mesh, *jax.tree.map(place, batches))
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[:size], results)
+
+
+@contextlib.contextmanager
+def lost_processes_named() -> Iterator[None]:
+    """JAX reports a broken collective in the words of the library that carried it."""
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if "Gloo" in str(error) or "NCCL" in str(error):
+            raise ConnectionError(
+                "a process was lost, so there is no result: start them all again"
+            ) from error
+        raise
 
 
 def sweep(stages: Stage, runs: Sequence[np.ndarray], centres: np.ndarray, mesh: Mesh) -> list[np.ndarray]:
