@@ -97,7 +97,7 @@ def _sizes(found: np.ndarray, plan: Plan) -> Iterator[str]:
 def _ratio(vae: float, cfan: float, plan: Plan) -> str:
     if np.isinf(cfan):
         return "–"
-    return f"{'> ' if np.isinf(vae) else ''}{min(vae, plan.sizes[-1]) / cfan:.1f}"
+    return f"{'> ' if np.isinf(vae) else ''}{min(vae, plan.sizes[-1]) / cfan:.2f}"
 
 
 def _timing(both: np.ndarray) -> str:

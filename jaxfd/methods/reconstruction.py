@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxfd import blocks, flows
 from jaxfd.calibration import calibrate
-from jaxfd.methods.base import Fitted, Method, Task, check_whole
+from jaxfd.methods.base import Fitted, Method, Task, check_number, check_whole
 from jaxfd.stages import Energy, chain, lowest
 from jaxfd.stages.baselines import Residual
 
@@ -30,7 +30,7 @@ class Reconstruction(Method):
     def __post_init__(self) -> None:
         check_whole("steps", self.steps, 1, 10**6)
         check_whole("batch", self.batch, 1, 2**16)
-        check_positive("rate", self.rate)
+        check_number("rate", self.rate)
 
     def objective(self, channels: int) -> Any:
         """A `flows.Objective` on rows of input and target, with a "reconstruction" among its losses.
@@ -101,11 +101,6 @@ class Reconstruction(Method):
                 RuntimeWarning,
                 stacklevel=5,
             )
-
-
-def check_positive(name: str, value: Any) -> None:
-    if not isinstance(value, int | float | np.number) or not 0 < value < np.inf:
-        raise ValueError(f"{name} must be a positive number, got {value!r}")
 
 
 def _residuals(stage: Residual, x: np.ndarray) -> np.ndarray:

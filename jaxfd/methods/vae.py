@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from jaxfd.flows import Schedule
 from jaxfd.flows.variational import Variational
-from jaxfd.methods.reconstruction import Reconstruction, check_positive
+from jaxfd.methods.base import check_number
+from jaxfd.methods.reconstruction import Reconstruction
 from jaxfd.stages.baselines import Residual, VaeResidual
 
 
@@ -22,7 +23,7 @@ class Vae(Reconstruction):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_positive("beta", self.beta)
+        check_number("beta", self.beta)
 
     def objective(self, channels: int) -> Variational:
         return Variational(channels, self.beta)
