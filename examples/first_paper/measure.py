@@ -11,7 +11,7 @@ from examples.first_paper.protocol import FOUND, KINDS, Budget, Plan
 from jaxfd import Model, Recording, metrics, simulate
 
 METHODS = ("cfan", "linear", "cfan-paper", "vae", "federated vae")
-VAE_STEPS = {"paper": 6000, "generous": 24000}  # The best that tuning found for each budget.
+VAE_STEPS = {"paper": 6000, "generous": 24000}  # Tuning found a gain in longer training only with many rows.
 MS = 1000 / simulate.RATE
 SHOWN = slice(round(protocol.EVERY * simulate.RATE) - 150, round(protocol.EVERY * simulate.RATE) + 250)
 
