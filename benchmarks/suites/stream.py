@@ -1,4 +1,7 @@
-"""Seven channels through `Stream.push`, from NumPy to NumPy: one row at a time, and 10 ms at a time at 10 kHz."""
+"""Seven channels through `Stream.push`, from NumPy to NumPy: one row at a time, and 10 ms at a time at 10 kHz.
+
+The reference keeps no state, so it scores again the rows that its windows need.
+"""
 
 import functools
 import itertools
@@ -41,46 +44,47 @@ def fitted(method: str) -> Model:
 
 
 def one_row(method: str) -> Job:
-    model = fitted(method)
-    expected = reference.score(model, healthy(ROWS, 1))
-    first = model.memory + int(
-        np.nanargmax(expected[model.memory :][:256])
-    )  # A score of 0 would check nothing.
+    model, x = fitted(method), healthy(ROWS, 1)
+    # The first row pushed is checked, and a score of 0 would check nothing.
+    first = model.memory + int(np.nanargmax(reference.score(model, x)[model.memory :][:256]))
     peers = {
-        "cfan": {"eager PyTorch float32": lambda: _feeding(torch_twin(model), (CHANNELS,), first)},
-        "pca": {"process-improve float64": lambda: _feeding(_adaptive_pca(), (CHANNELS,), first)},
+        "cfan": {"eager PyTorch float32": lambda: _feeding(torch_twin(model), first)},
+        "pca": {"process-improve float64": lambda: _feeding(_adaptive_pca(), first)},
     }
     return Job(
-        _feeding(_pushing(model), (1, CHANNELS), first + model.delay),
+        _pushing(model, 1, first + model.delay),
         peers=peers.get(method, {}),
-        reference=lambda: expected[first : first + 1],
+        reference=lambda: reference.score(model, x[: first + model.delay + 1])[first : first + 1],
         goal=10 if method == "pca" else 5,
     )
 
 
 def ten_milliseconds(method: str) -> Job:
     """The peer is the signal itself, which takes 10 ms to arrive."""
-    model = fitted(method)
-    before = model.memory // BLOCK + 1
+    model, before = fitted(method), fitted(method).memory // BLOCK + 1
+    x = healthy(ROWS, 1)[: (before + 1) * BLOCK]
     return Job(
-        _feeding(_pushing(model), (BLOCK, CHANNELS), before),
+        _pushing(model, BLOCK, before),
         peers={"real time": lambda: functools.partial(time.sleep, BLOCK / RATE)},
-        reference=lambda: reference.score(model, healthy(ROWS, 1))[before * BLOCK - model.delay :][:BLOCK],
+        reference=lambda: reference.score(model, x)[before * BLOCK - model.delay :][:BLOCK],
         goal=100 if method == "linear" else 10,
     )
 
 
-def _pushing(model: Model) -> Callable[[np.ndarray], np.ndarray]:
-    stream = Stream(model)
-    return lambda block: stream.push(block).score
-
-
-def _feeding(push: Callable[[np.ndarray], Any], shape: tuple[int, ...], before: int) -> Call:
+def _pushing(model: Model, rows: int, before: int) -> Call:
     """Each call pushes the next block of a healthy recording, once `before` blocks have filled the windows."""
-    blocks = itertools.cycle(list(healthy(ROWS, 1).reshape(-1, *shape)))
+    push, blocks = Stream(model).push, itertools.cycle(list(healthy(ROWS, 1).reshape(-1, rows, CHANNELS)))
     for _ in range(before):
         push(next(blocks))
-    return lambda: push(next(blocks))
+    return lambda: push(next(blocks)).score
+
+
+def _feeding(push: Callable[[np.ndarray], Any], before: int) -> Call:
+    """The same for a peer, which takes one row as a vector."""
+    rows = itertools.cycle(list(healthy(ROWS, 1)))
+    for _ in range(before):
+        push(next(rows))
+    return lambda: push(next(rows))
 
 
 def _adaptive_pca() -> Callable[[np.ndarray], Any]:
