@@ -14,7 +14,19 @@ from benchmarks import suites
 from benchmarks.harness import measure
 from benchmarks.tables import duration
 
-COLUMNS = ["row", "warm", "spread", "compile", "transfer", "error", "NumPy f64", "fastest peer", "ratio", "of limit", "goal"]  # fmt: skip
+COLUMNS = [
+    "row",
+    "warm",
+    "spread",
+    "compile",
+    "transfer",
+    "error",
+    "NumPy f64",
+    "fastest peer",
+    "ratio",
+    "of limit",
+    "goal",
+]
 TOLERANCE = 2e-3
 
 
@@ -25,7 +37,7 @@ def run(
     trace: Path | None = None,
     budget: float = float("inf"),
 ) -> Iterator[dict[str, Any]]:
-    """Yield the figures of each row whose name, `suite/case`, matches a pattern. No row starts after `budget` seconds."""
+    """Yield the figures of each row whose name, `suite/case`, matches a pattern. None starts after `budget` s."""
     start = time.monotonic()
     for suite in pkgutil.iter_modules(suites.__path__):
         for case, build in importlib.import_module(f"{suites.__name__}.{suite.name}").cases(quick):

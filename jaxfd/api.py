@@ -1,6 +1,7 @@
 """Fit, adapt, score and detect."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -9,9 +10,10 @@ import numpy as np
 
 from jaxfd import blocks, inputs, location
 from jaxfd.events import Detection, Rule
+from jaxfd.healthy import Healthy, prepare
 from jaxfd.methods.base import Fitted, Progress, Task, check_whole, configure
 from jaxfd.model import Model
-from jaxfd.recording import by_position
+from jaxfd.recording import Recording, by_position
 from jaxfd.stages import Chain, Scale, chain
 
 
@@ -35,28 +37,21 @@ def fit(
     check_whole("seed", seed, 0, 2**32 - 1)
     runs = inputs.healthy_runs(healthy)
     channels = runs[0].channels or inputs.numbered(runs[0].values.shape[1])
-    values, rows = inputs.cleaned(runs, channels, recipe.rows_needed(len(channels)))
-    centre, spread = inputs.centre_and_spread(values, channels)
-    scale = Scale(spread)
-    task = Task(scale.on_host([run - centre for run in values]), far, seed, progress)
-    fitted = recipe.fit(task)
+    ready = prepare(runs, channels, recipe.rows_needed(len(channels)))
+    fitted = recipe.fit(Task(ready.runs, far, seed, progress))
     model = Model(
-        pipeline=chain(scale, fitted.stage),
-        centre=centre,
+        pipeline=chain(Scale(ready.spread), fitted.stage),
+        centre=ready.centre,
         rate=np.array(inputs.rate_of(runs)),
-        locators=location.locators(fitted.stage, task.runs),
-        notes={
-            **fitted.notes,
-            "rows": np.array([rows]),
-            "unused rows": np.array([sum(map(len, runs)) - rows]),
-        },
+        locators=location.locators(fitted.stage, ready.runs),
+        notes={**fitted.notes, **_counts(runs, ready, {})},
         method=method,
         options=tuple(vars(recipe).items()),
         far=float(far),
         channels=channels,
         named=runs[0].channels is not None,
     )
-    return on_device(model)
+    return _on_device(model)
 
 
 def adapt(model: Model, healthy: Any, seed: int = 0, *, progress: Progress | None = None) -> Model:
@@ -64,20 +59,23 @@ def adapt(model: Model, healthy: Any, seed: int = 0, *, progress: Progress | Non
     check_whole("seed", seed, 0, 2**32 - 1)
     runs = inputs.healthy_runs(healthy, model)
     recipe = configure(model.method, dict(model.options))
-    values, rows = inputs.cleaned(runs, model.channels, recipe.rows_needed(len(model.channels)))
+    scaling = np.asarray(model.centre), np.asarray(model.spread)
+    ready = prepare(runs, model.channels, recipe.rows_needed(len(model.channels)), scaling)
     scale, *rest = model.pipeline.stages
-    assert isinstance(scale, Scale)
-    task = Task(scale.on_host([run - np.asarray(model.centre) for run in values]), model.far, seed, progress)
-    fitted = recipe.adapt(Fitted(chain(*rest), model.notes), task)
-    counts = {"rows": rows, "unused rows": sum(map(len, runs)) - rows}
-    notes = {
-        **fitted.notes,
-        **{name: np.array([*model.notes[name].tolist(), count]) for name, count in counts.items()},
-    }
-    locators = location.locators(fitted.stage, task.runs, model.locators)
-    return on_device(
-        dataclasses.replace(model, pipeline=chain(scale, fitted.stage), locators=locators, notes=notes)
+    fitted = recipe.adapt(Fitted(chain(*rest), model.notes), Task(ready.runs, model.far, seed, progress))
+    adapted = dataclasses.replace(
+        model,
+        pipeline=chain(scale, fitted.stage),
+        locators=location.locators(fitted.stage, ready.runs, model.locators),
+        notes={**fitted.notes, **_counts(runs, ready, model.notes)},
     )
+    return _on_device(adapted)
+
+
+def _counts(runs: list[Recording], ready: Healthy, earlier: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """The rows used and left out: one entry for the fit, and one for each adaptation."""
+    counts = {"rows": ready.rows, "unused rows": sum(map(len, runs)) - ready.rows}
+    return {name: np.append(np.asarray(earlier.get(name, ())), count) for name, count in counts.items()}
 
 
 def score(model: Model, x: Any) -> jax.Array:
@@ -114,5 +112,5 @@ def detect(model: Model, x: Any, *, k: int = 1, n: int = 1, merge: int = 16) -> 
     return Detection(scores, rule.alarms(scores), ~np.isnan(scores), run, rule, model)
 
 
-def on_device(model: Model) -> Model:
+def _on_device(model: Model) -> Model:
     return jax.device_put(jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), model))

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxfd import tall
 from jaxfd.device import by_platform
 from jaxfd.stages.base import Carry, Stage
 
@@ -57,17 +58,11 @@ def capacity(rows: int) -> int:
 
 def subtract(x: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
     """Centre in the precision of `x`, and only then round to the float32 of `out`."""
-    # Rows are taken 64 at a time because NumPy is slow over a short last axis.
-    whole = len(x) // 64 * 64 if x.flags.c_contiguous else 0
     try:
         with np.errstate(over="raise"):
-            if whole:
-                wide = (-1, 64 * len(centre))
-                np.subtract(x[:whole].reshape(wide), np.tile(centre, 64), out=out[:whole].reshape(wide))
-            np.subtract(x[whole:], centre, out=out[whole:])
-    except (
-        FloatingPointError
-    ):  # A value past float32 is wild, which alarms, and not infinite, which is missing.
+            tall.apply(np.subtract, x, centre, out)
+    except FloatingPointError:
+        # A value past float32 is wild, which alarms, and not infinite, which is missing.
         subtract(np.where(np.isfinite(x), np.clip(x, -1e38, 1e38), np.nan), centre, out)
 
 

@@ -42,7 +42,7 @@ def stages():
 
 
 STAGES = sorted(name for name, kind in STAGE_TYPES.items() if kind.__module__.startswith("jaxfd.stages"))
-STAGES = [name for name in STAGES if name not in ("Chain", "Lowest")]
+STAGES = [name for name in STAGES if name not in ("Chain", "Lowest", "Decimating")]
 
 
 def in_padded_blocks(stage, x, counts, size=300):

@@ -1,6 +1,7 @@
 """`jaxfd detect`."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +12,6 @@ from jaxfd.cli import terminal
 from jaxfd.cli.files import Json, ModelFile, Reading, Recordings, check_outputs, load_model, reads
 
 if TYPE_CHECKING:
-    from jaxfd import Model, Recording
     from jaxfd.isolation import Library
     from jaxfd.stream import Update
 
@@ -55,7 +55,7 @@ def detect(
         likely_fault = digest.likely_fault if digest and known else None
         printer = Printer(findings, "live" if path == "-" else "json" if json else "text", likely_fault)
         with _ending_on_a_closed_pipe(), _scores_file(output, first) as write:
-            for piece in _pieces(reading, path, detector):
+            for piece in itertools.chain(reading.pieces(path, detector), [None]):
                 update = stream.flush() if piece is None else stream.push(piece)
                 printer.add(update, piece)
                 write(update)
@@ -75,23 +75,6 @@ def _library(path: Path) -> "Library":
     from jaxfd.io.library_file import load_library
 
     return load_library(path)
-
-
-def _pieces(reading: Reading, path: str, model: "Model") -> Iterator["Recording | None"]:
-    """The rows that `--rows` takes, in pieces, and then None."""
-    from jaxfd.io.reader import read_pieces
-
-    (start, stop), seen, taken = reading.span(), 0, 0
-    for piece in read_pieces(path, **reading.options(model)):
-        part = piece[max(start - seen, 0) : None if stop is None else stop - seen]
-        seen, taken = seen + len(piece), taken + len(part)
-        if len(part):
-            yield part
-        if stop is not None and seen >= stop:
-            break
-    if not taken:
-        raise ValueError(f"--rows {reading.rows} takes none of the {seen:,} rows read from {path}")
-    yield None
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -46,14 +46,25 @@ class Reading:
             raise ValueError(f"--rows takes START:STOP, such as 0:1500 or 2000:, got {self.rows!r}")
         return int(start or 0), int(stop) if stop else None
 
-    def read(self, path: str, model: "Model | None" = None) -> "Recording":
-        from jaxfd.io.reader import read
+    def pieces(self, path: str, model: "Model | None" = None) -> Iterator["Recording"]:
+        """The rows that `--rows` takes, in pieces. Nothing after them is read."""
+        from jaxfd.io.reader import read_pieces
 
-        start, stop = self.span()
-        run = read(path, **self.options(model))
-        if not len(part := run[start:stop]):
-            raise ValueError(f"--rows {self.rows} takes none of the {len(run):,} rows of {path}")
-        return part
+        (start, stop), seen, taken = self.span(), 0, 0
+        for piece in read_pieces(path, **self.options(model)):
+            part = piece[max(start - seen, 0) : None if stop is None else stop - seen]
+            seen, taken = seen + len(piece), taken + len(part)
+            if len(part):
+                yield part
+            if stop is not None and seen >= stop:
+                break
+        if not taken:
+            raise ValueError(f"--rows {self.rows} takes none of the {seen:,} rows read from {path}")
+
+    def read(self, path: str, model: "Model | None" = None) -> "Recording":
+        from jaxfd.io.sample import joined
+
+        return joined(list(self.pieces(path, model)))
 
 
 def reads(command: Callable[..., None]) -> Callable[..., None]:

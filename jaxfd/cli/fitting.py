@@ -63,10 +63,18 @@ def _option(text: str) -> tuple[str, Any]:
 
 
 def _healthy(reading: Reading, files: list[str], model: "Model | None" = None) -> list["Recording"]:
-    runs = [reading.read(path, model) for path in files]
-    for path, run in zip(files, runs, strict=True):
-        if run.labels is not None and run.labels.any():
-            terminal.note(f"{path}: leaving out {run.labels.sum():,} rows that are labelled faulty")
+    from jaxfd.io.sample import sample
+
+    runs = []
+    for path in files:
+        parts, rows = sample(reading.pieces(path, model))
+        if (taken := sum(map(len, parts))) < rows:
+            terminal.note(
+                f"{path}: taking {taken:,} of its {rows:,} rows, in {len(parts)} evenly spread stretches"
+            )
+        if faulty := sum(part.labels.sum() for part in parts if part.labels is not None):
+            terminal.note(f"{path}: leaving out {faulty:,} rows that are labelled faulty")
+        runs += parts
     return runs
 
 

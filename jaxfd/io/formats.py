@@ -43,7 +43,9 @@ def _library(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise ValueError(f"reading this format needs {module}: pip install 'jaxfd[{extra}]'") from None
+        raise ValueError(
+            f"reading this format needs the extra {extra}: pip install {module.partition('.')[0]}"
+        ) from None
 
 
 @contextlib.contextmanager

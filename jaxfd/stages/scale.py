@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxfd.stages.base import Stage
 
@@ -17,7 +16,3 @@ class Scale(Stage):
 
     def apply(self, x: jax.Array) -> jax.Array:
         return jnp.where(jnp.isfinite(x), jnp.clip(x * (1 / self.spread[:, None]), -WILD, WILD), jnp.nan)
-
-    def on_host(self, runs: list[np.ndarray]) -> list[np.ndarray]:
-        """The scaled runs in float64, for fitting the stages that follow."""
-        return [np.clip(run / np.asarray(self.spread), -WILD, WILD) for run in runs]

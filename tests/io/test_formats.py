@@ -97,7 +97,7 @@ def test_a_damaged_file_is_refused(tmp_path, suffix):
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "asammdf", None)
     (path := tmp_path / "run.MF4").touch()
-    with pytest.raises(ValueError, match=r"pip install 'jaxfd\[mdf\]'"):
+    with pytest.raises(ValueError, match=r"extra mdf: pip install asammdf"):
         read(path)
 
 
@@ -134,8 +134,8 @@ def test_public_files(data_dir, name, library, shape, rate, first):
     ("name", "message"),
     [
         ("formats/mat/timeseries_object_simout.mat", "timeseries"),
-        ("formats/mat/v73_testfile1.mat", r"no recording among its variables|jaxfd\[mat73\]"),
-        ("formats/mat/v73_testfile2.mat", r"no recording among its variables|jaxfd\[mat73\]"),
+        ("formats/mat/v73_testfile1.mat", r"no recording among its variables|pip install"),
+        ("formats/mat/v73_testfile2.mat", r"no recording among its variables|pip install"),
         ("tennessee-eastman/d00.dat.gz", "looks transposed"),
     ],
 )
