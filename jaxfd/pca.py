@@ -131,7 +131,8 @@ def _fit(x: jax.Array) -> Components:
 def _statistics(components: Components, x: jax.Array, sizes: tuple[int, ...]) -> jax.Array:
     mean, whiten, weighing = components.mean[None], components.whiten, weights(components.variances, sizes)
     if len(whiten) <= FEW:  # One loop, from a row to its statistics.
-        squares = (_product(x - mean, axis[:, None]) ** 2 for axis in whiten)
+        centred = [x[:, k, None] - mean[0, k] for k in range(len(whiten))]
+        squares = (functools.reduce(jnp.add, map(jnp.multiply, axis, centred)) ** 2 for axis in whiten)
         return functools.reduce(jnp.add, map(jnp.multiply, squares, weighing.T[:, None]))
     if len(whiten) > MANY or len(x) <= CACHED_ROWS or by_platform(cpu=False, accelerator=True):
         return quadratic(weighing, whiten, (x - mean).T).T

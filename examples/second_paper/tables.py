@@ -42,7 +42,7 @@ def fault_to_noise(study):
 
 
 def variants(study):
-    """Rows that alarm, %"""
+    """Variants: rows that alarm, %"""
     rows = [["method", "statistics", *(f"{fault} × {times}" for fault, times in TIMES.items()), "healthy"]]
     rows[0].append("healthy, by eq 34")
     for method, options in VARIANTS:
