@@ -1,7 +1,11 @@
 """The symmetric Kullback–Leibler divergence between Gaussians."""
 
+import math
+
 import jax
 import jax.numpy as jnp
+
+from jaxfd.device import by_platform
 
 RIDGE = 1e-4
 ROUND_OFF = 2e-7  # Each feature adds an error of about this share of a variance to a float32 factorisation.
@@ -27,20 +31,32 @@ def divergence(
     d = mean_a.shape[-1]
     batch = jnp.broadcast_shapes(mean_a.shape[:-1], cov_a.shape[:-2], mean_b.shape[:-1], cov_b.shape[:-2])
 
-    dtype = jnp.result_type(mean_a, cov_a, mean_b, cov_b, float)
+    dtype, pairs = jnp.result_type(mean_a, cov_a, mean_b, cov_b, float), math.prod(batch)
+    parts = [
+        jnp.broadcast_to(x.astype(dtype), batch + x.shape[-2:]).reshape(pairs, *x.shape[-2:])
+        for x in (cov_a, cov_b, mean_a[..., None], mean_b[..., None])
+    ]
+    block = by_platform(cpu=max(256, 2**16 // d**2), accelerator=pairs)
+    if pairs <= 2 * block:
+        return _pairs(parts, ridge).reshape(batch)
 
-    def lanes(x: jax.Array) -> jax.Array:
-        return (
-            jnp.broadcast_to(x.astype(dtype), batch + x.shape[-2:])
-            .reshape(-1, *x.shape[-2:])
-            .transpose(1, 2, 0)
-        )
+    def fill(i: jax.Array, result: jax.Array) -> jax.Array:
+        # The last block overlaps the one before it, so nothing is padded.
+        found = _pairs([jax.lax.dynamic_slice_in_dim(x, i * block, block) for x in parts], ridge)
+        return jax.lax.dynamic_update_slice_in_dim(result, found, i * block, 0)
 
-    a, b, shift = lanes(cov_a), lanes(cov_b), lanes(mean_a[..., None]) - lanes(mean_b[..., None])
+    empty = jnp.zeros_like(sum(x[:, 0, 0].real for x in parts))
+    return jax.lax.fori_loop(0, -(-pairs // block), fill, empty).reshape(batch)
+
+
+def _pairs(parts: list[jax.Array], ridge: float) -> jax.Array:
+    """Two covariances, (pair, d, d), and two means, (pair, d, 1) -> (pair,)."""
+    a, b, mean_a, mean_b = (x.transpose(1, 2, 0) for x in parts)
+    d, shift = len(a), mean_a - mean_b
     by_a = _whiten(a, ridge, jnp.concatenate([a - b, shift], axis=1))
     by_b = _whiten(b, ridge, jnp.concatenate([by_a[:, :d].conj().swapaxes(0, 1), shift], axis=1))
     terms = jnp.concatenate([by_b, by_a[:, d:]], axis=1)
-    return (terms * terms.conj()).real.sum(axis=(0, 1)).reshape(batch) / 2
+    return (terms * terms.conj()).real.sum(axis=(0, 1)) / 2
 
 
 def _whiten(cov: jax.Array, ridge: float, x: jax.Array) -> jax.Array:

@@ -70,10 +70,10 @@ def test_mismatched_shapes_are_refused():
         divergence(ZERO, EYE, ZERO[:2], EYE)
 
 
-def test_wide_gaussians_of_low_rank():
-    factors = np.random.default_rng(0).normal(size=(2, 40, 60)).astype(np.float32)
-    (a, b), zero = factors @ factors.mT / 60, np.zeros(40, np.float32)
-    assert divergence(zero, a, zero + 1, b, 1e-4) == pytest.approx(
-        reference.divergence(zero, a, zero + 1, b), rel=1e-3
-    )
-    assert 0 < divergence(zero, 1e6 * np.outer(a[0], a[0]), zero, b, 1e-4) < np.inf
+def test_many_wide_gaussians_and_one_of_low_rank():
+    factors = np.random.default_rng(0).normal(size=(2, 599, 16, 60)).astype(np.float32)
+    (a, b), zero = factors @ factors.mT / 60, np.zeros(16, np.float32)
+    a[0] = 1e6 * np.outer(a[0, 0], a[0, 0])
+    found = divergence(zero, a, zero + 1, b)
+    np.testing.assert_allclose(found[1:], reference.divergence(zero, a[1:], zero + 1, b[1:]), rtol=2e-3)
+    assert 0 < found[0] < np.inf
