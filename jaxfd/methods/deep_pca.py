@@ -128,10 +128,10 @@ def _fold_edges(runs: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def sample(lengths: list[int], least: int = 0) -> Iterator[list[tuple[int, int]]]:
-    """For each run, the starts and stops of evenly spread pieces: about SAMPLE_ROWS in all."""
+    """For each run, the starts and stops of evenly spread pieces: about SAMPLE_ROWS in all, or `least` a run."""
     for rows in lengths:
         share = max(SAMPLE_ROWS * rows // sum(lengths), least, 2 * CONDITION_ROWS)
-        count = max(1, PIECES * share // SAMPLE_ROWS)
+        count = min(max(1, PIECES * share // SAMPLE_ROWS), PIECES)
         starts = np.linspace(0, rows - share // count, count, dtype=int)
         yield [(0, rows)] if rows <= share else [(a, a + share // count) for a in starts]
 

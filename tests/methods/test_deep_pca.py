@@ -45,6 +45,7 @@ def test_long_runs_give_a_bounded_sample_but_all_their_moments(monkeypatch):
     monkeypatch.setattr(deep_pca, "SAMPLE_ROWS", 4000)
     (pieces,) = deep_pca.sample([50_000])
     assert (sum(b - a for a, b in pieces), pieces[0][0], pieces[-1][1]) == (4000, 0, 50_000)
+    assert min(b - a for a, b in next(deep_pca.sample([10**6], least=80_000))) == 10_000
     x = machine(50_000)
     model = jaxfd.fit(x, "deep-pca")
     scale, stage, _ = model.pipeline.stages
