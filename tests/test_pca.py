@@ -28,7 +28,10 @@ def as_printed(x, order):
     return np.column_stack([values for values, (_, rank) in zip(found, nodes, strict=True) if rank])
 
 
-@pytest.mark.parametrize(("rows", "channels", "order"), [(4500, 7, 2), (4500, 20, 1), (200, 20, 3)])
+@pytest.mark.parametrize(
+    ("rows", "channels", "order"),
+    [(4500, 7, 2), (4500, 20, 1), pytest.param(200, 20, 3, marks=pytest.mark.slow)],
+)
 def test_one_decomposition_equals_the_recursion(rows, channels, order):
     x = correlated(rows, channels)
     components = pca.fit(x)

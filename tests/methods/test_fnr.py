@@ -58,6 +58,7 @@ def test_the_edge_follows_the_length(rows, denoise):
     assert rate(model, machine(8000, seed=3)) < 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("period", "octaves"), [(10, 4), (100, 7), (300, 8)])
 def test_the_bank_reaches_past_the_fundamental(period, octaves):
     x = np.sin(2 * np.pi * np.arange(25_000) / period) + 0.1 * np.random.default_rng(0).normal(size=25_000)
