@@ -18,16 +18,19 @@ MAX_REGRESSORS = 512
 FOLDS = 5
 SHORT_RUN = 512
 STRETCH = 1500
+RELATIONS = 2
 VARIANCE_FLOOR = 1e-9  # Above float32 round-off, for constant and exactly dependent channels.
 
 
 @dataclass(frozen=True)
 class Autoregression:
-    """`Σ_k taps[k] x_{t−k} + bias` is the whitened residual, and `directions` its response to each channel.
+    """`Σ_k taps[k] x_{t−k} + bias` is the whitened residual.
 
+    directions: unit vectors along which that residual moves: with an error on each channel, and then with a break
+              in each of RELATIONS relations between the channels, or zero where there are fewer.
     x:        the runs joined by rows of NaN, (time, channel).
     held_out: each row's whitened residual from a fit that did not see it, or NaN, (time, channel).
-    along:    that residual along each channel's direction, (time, channel).
+    along:    that residual along each direction, (time, direction).
     margin:   how much to widen limits for what differs from one stretch of data to the next.
     gram:     the mean Gram matrix of all data so far, from which another condition can be learnt.
     """
@@ -44,8 +47,13 @@ class Autoregression:
     drifting: np.ndarray
 
 
-def fit(runs: list[np.ndarray], lags: int | None = None, source: np.ndarray | None = None) -> Autoregression:
-    """Fit to scaled runs, in which NaN marks missing rows. `source` is an earlier fit's `gram`.
+def fit(
+    runs: list[np.ndarray],
+    lags: int | None = None,
+    source: np.ndarray | None = None,
+    drifted: np.ndarray | bool = False,
+) -> Autoregression:
+    """Fit to scaled runs, in which NaN marks missing rows. `source` and `drifted` are an earlier fit's results.
 
     The source counts for as many rows as the runs have, so a few hundred rows correct it without overfitting.
     """
@@ -60,12 +68,20 @@ def fit(runs: list[np.ndarray], lags: int | None = None, source: np.ndarray | No
     gram = np.sum(grams, axis=0)
     rows = gram[0, 0]
 
-    # Adding a random offset to a drifting channel, as its Gram matrix, makes the fit blind to its level.
+    prior = 0 if source is None else rows * source[: len(gram), : len(gram)]
     variances = x[usable].var(axis=0)
     drifting = _drifting(x[usable], variances)
-    channel = np.r_[-1, np.tile(np.arange(d), orders[-1] + 1)]
-    offsets = (channel[:, None] == channel) * np.r_[0, np.tile(100 * drifting * variances, orders[-1] + 1)]
-    prior = 0 if source is None else rows * source[: len(gram), : len(gram)]
+    if source is not None:  # Movement within the source's range is no sign of drift.
+        drifting = (
+            drifted | drifting & (gram.diagonal() > 2 * rows * source.diagonal()[: len(gram)])[1 : 1 + d]
+        )
+    wander = np.diag(100 * drifting * variances)
+    # Channels that drift together for a while only seem related, unless they are so in another condition too.
+    relations = _relations(gram + prior, wander if source is None else 0 * wander)
+
+    # Adding a random offset to a drifting channel, as its Gram matrix, makes the fit blind to its level.
+    free = np.eye(d) - relations.T @ relations
+    offsets = np.pad(np.tile(free @ wander @ free, (orders[-1] + 1, orders[-1] + 1)), (1, 0))
 
     def blind(part: np.ndarray) -> np.ndarray:
         return part + part[0, 0] * offsets if drifting.any() else part
@@ -80,24 +96,26 @@ def fit(runs: list[np.ndarray], lags: int | None = None, source: np.ndarray | No
     ridge, order = RIDGES[best // len(orders)], orders[best % len(orders)]
     held_out_loss, filters, scatters = losses[best], [own[best] for own in trials], tried[:, best]
 
-    held_out, along = np.full_like(x, np.nan), np.full_like(x, np.nan)
+    total = blind(gram + prior)
+    filters = [_sparing(w, relations, gram + prior - part) for w, part in zip(filters, grams, strict=True)]
+    scatters = np.array([_scatter(w, blind(part)) for w, part in zip(filters, grams, strict=True)])
+
+    held_out, along = np.full_like(x, np.nan), np.full((len(x), d + RELATIONS), np.nan)
     for fold, w, scatter in zip(folds, filters, scatters, strict=True):
-        whiten, directions = _whitening((sum(scatters) - scatter) / (rows - fold.sum()))
+        whiten, directions = _whitening((sum(scatters) - scatter) / (rows - fold.sum()), relations)
         for a, b in _stretches(fold):
             held_out[a:b] = _residual(filled, w @ whiten.T, a, b)
             along[a:b] = held_out[a:b] @ directions.T
 
-    total = blind(gram + prior)
     (w,) = _filters(total, d, [order], [ridge])
-    whiten, directions = _whitening(sum(scatters) / rows)
+    whiten, directions = _whitening(sum(scatters) / rows, relations)
     n = len(w) - d
     inverse = np.tril(lapack.dpotri(_factor(_lags_first(total, d)[:n, :n], ridge), lower=True)[0])
     seen = _lags_first(gram, d)[:n, :n]
-    used = (
-        2 * np.vdot(inverse, seen) - inverse.diagonal() @ seen.diagonal()
-    ) / rows  # The trace of their product.
+    # The trace of their product.
+    used = (2 * np.vdot(inverse, seen) - inverse.diagonal() @ seen.diagonal()) / rows
     optimism = held_out_loss - _log_variance(_scatter(w, gram / rows + offsets))
-    w = w @ whiten.T
+    w = _sparing(w, relations, total) @ whiten.T
     return Autoregression(
         taps=w[1:].reshape(order + 1, d, d).transpose(0, 2, 1),
         bias=w[0],
@@ -159,7 +177,7 @@ def _stretches(mask: np.ndarray) -> np.ndarray:
 def _gram(x: np.ndarray, mask: np.ndarray, lags: int) -> np.ndarray:
     """Only the first block row needs the data: one lag on, each stretch gains a row and loses a row."""
     d, stretches = x.shape[1], _stretches(mask)
-    first = sum(_lagged(x, a, b, lags).mT @ x[a:b] for a, b in stretches).reshape(-1, d)
+    first = np.reshape(sum(_lagged(x, a, b, lags).mT @ x[a:b] for a, b in stretches), (-1, d))
     gained, lost = (x[ends[:, None] - 1 - np.arange(lags)].reshape(len(ends), -1) for ends in stretches.T)
     gram = np.empty((1 + len(first), 1 + len(first)))
     products = gram[1:, 1:]
@@ -241,10 +259,32 @@ def _log_variance(covariance: np.ndarray) -> np.ndarray:
     return np.linalg.slogdet(covariance + VARIANCE_FLOOR * np.eye(d))[1] / d
 
 
-def _whitening(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`chol(Σ)⁻¹`, and the unit vector along which an error on each channel moves the whitened residual."""
-    whiten = np.linalg.inv(np.linalg.cholesky(covariance + VARIANCE_FLOOR * np.eye(len(covariance))))
-    return whiten, (whiten / np.linalg.norm(whiten, axis=0)).T
+def _relations(gram: np.ndarray, wander: np.ndarray) -> np.ndarray:
+    """Sums of channels that hold nothing but noise, as three phase currents' does: (RELATIONS, channel).
+
+    They are the stillest axes of single rows, where those are hardly correlated with their own past.
+    """
+    d, means = len(wander), gram[0, 1:] / gram[0, 0]
+    lagged = (gram[1:, 1 : 1 + d] / gram[0, 0] - np.outer(means, means[:d])).reshape(-1, d, d)
+    variances, axes = np.linalg.eigh(lagged[0] + wander)
+    white = np.all(np.abs(np.sum(axes * (lagged[1:] @ axes), axis=1)) < 0.3 * variances, axis=0)
+    found = axes.T[white & (variances > 10 * VARIANCE_FLOOR) & (variances < 0.02)][:RELATIONS]
+    return np.pad(found, [(0, RELATIONS - len(found)), (0, 0)])
+
+
+def _sparing(w: np.ndarray, relations: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    """The filter, less what it predicts of the relations: that could only add error, and absorb a fault."""
+    d = w.shape[1]
+    centring = np.vstack([-gram[:1, 1 : 1 + d] / gram[0, 0], np.eye(len(w) - 1, d)])
+    return w - (w - centring) @ relations.T @ relations
+
+
+def _whitening(covariance: np.ndarray, relations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`chol(Σ)⁻¹`, and the `directions`."""
+    root = np.linalg.cholesky(covariance + VARIANCE_FLOOR * np.eye(len(covariance)))
+    whiten = np.linalg.inv(root)
+    directions = np.vstack([whiten.T, relations @ root])
+    return whiten, directions / np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
 
 
 def _margin(optimism: float, used: float, folds: int) -> float:

@@ -32,7 +32,7 @@ def sweep(stage: Stage, x: jax.Array) -> jax.Array:
 def sweep_host(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """`sweep(stage, x − centre)` from and to NumPy. Recordings of many lengths share one program."""
     rows = len(x) + stage.delay
-    buffer = _aligned(capacity(rows), x.shape[1])
+    buffer = aligned(capacity(rows), x.shape[1])
     subtract(x, centre, buffer[: len(x)])
     size = min(block_rows(x.shape[1], stage.delay), len(buffer))
     blocks = -(-rows // size)
@@ -82,7 +82,7 @@ def sweep_prefix(stage: Stage, blocks: jax.Array, count: int) -> jax.Array:
     )[1]
 
 
-def _aligned(rows: int, channels: int) -> np.ndarray:
+def aligned(rows: int, channels: int) -> np.ndarray:
     """JAX reads a host array in place only if it starts on a 64-byte boundary."""
     flat = np.empty(rows * channels + 16, np.float32)
     start = -flat.ctypes.data % 64 // 4

@@ -58,3 +58,25 @@ def test_snapshots_that_differ_widen_the_limits():
 def test_too_many_lags_are_refused():
     with pytest.raises(ValueError, match="lags=64 needs"):
         autoregression.fit([resonance(80)], lags=64)
+
+
+def test_a_sum_that_holds_only_noise_is_watched_and_not_predicted():
+    rng = np.random.default_rng(0)
+    x = np.sin(0.05 * np.arange(2000)[:, None] + 2 * np.pi / 3 * np.arange(3)) + 0.01 * rng.normal(
+        size=(2000, 3)
+    )
+    fit = autoregression.fit([x])
+    along = fit.directions[3] @ fit.taps
+    np.testing.assert_allclose(np.abs(along[0]), 1 / (0.01 * np.sqrt(3)), rtol=0.05)
+    np.testing.assert_allclose(along[1:], 0, atol=1e-6)
+    assert not fit.directions[4].any()
+    assert not autoregression.fit([resonance(2000)]).directions[2:].any()
+
+
+def test_drift_is_remembered_but_movement_within_the_source_is_not_drift():
+    rng = np.random.default_rng(0)
+    waves = np.sin(0.03 * np.arange(5000)[:, None] + np.arange(2)) + 0.1 * rng.normal(size=(5000, 2))
+    source = autoregression.fit([waves])
+    assert autoregression.fit([waves[:200]]).drifting.all()
+    adapted = autoregression.fit([waves[:200]], None, source.gram, np.array([False, True]))
+    assert adapted.drifting.tolist() == [False, True]

@@ -3,6 +3,8 @@
 Commands import JAX and the rest of jaxfd when they run, so that `--help` answers at once.
 """
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -57,5 +59,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     from jaxfd.cli import cache
 
+    # Importing JAX makes many objects and little garbage: collecting it took a quarter of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     cache.enable()
     sys.exit(run(sys.argv[1:]))

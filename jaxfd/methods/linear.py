@@ -12,9 +12,10 @@ from jaxfd.methods.base import Fitted, Method, Task, check_whole
 from jaxfd.stages import Energy, Limits, Predict, chain, lowest
 
 CHANNEL_SHARE = 0.2
+RELATION_SHARE = 0.3
 CHANNEL_WINDOW = 128
 # Long windows could see a rise in energy of a few percent, but healthy runs differ by that, and one run cannot show it.
-LEAST_RISE = (1.07, 1.15)  # For the whole residual, and for one channel.
+LEAST_RISE = (1.07, 1.15)  # For the whole residual, and along one direction.
 ROUND_OFF = 0.1  # Energies have a healthy mean of 1, unless they are only round-off.
 
 
@@ -34,7 +35,8 @@ class Linear(Method):
     def adapt(self, fitted: Fitted, task: Task) -> Fitted:
         """Add the second, federated network. The first stays as it is, so its conditions keep their limits."""
         root = np.asarray(fitted.notes["gram root"], np.float64)
-        second = self.network(autoregression.fit(task.runs, self.lags, source=root @ root.T), task)
+        drifted = np.asarray(fitted.notes["drifting"], bool)
+        second = self.network(autoregression.fit(task.runs, self.lags, root @ root.T, drifted), task)
         return Fitted(lowest(fitted.stage, second.stage), second.notes)
 
     def network(self, start: Autoregression, task: Task) -> Fitted:
@@ -43,18 +45,18 @@ class Linear(Method):
 
 
 def limits(start: Autoregression, far: float, latent: np.ndarray | None = None) -> Limits:
-    """Limits for the whole residual, a flow's held-out `latent` if any, and, in long windows, each channel."""
+    """Limits for the whole residual, a flow's held-out `latent` if any, each channel and each relation."""
     whole = [np.mean(u**2, axis=1) for u in (start.held_out, latent) if u is not None]
-    counts = [len(whole), len(start.directions)]
-    found = calibrate(
-        np.column_stack([*whole, start.along**2]),
-        far,
-        shares=np.repeat([1 / counts[0], CHANNEL_SHARE / counts[1]], counts),
-        shortest=np.repeat([1, CHANNEL_WINDOW], counts),
-        margin=start.margin,
-        floor=ROUND_OFF,
+    d = len(start.bias)
+    # For each statistic: its share of `far`, its shortest window, and the least rise that may alarm.
+    shares, shortest, least = np.transpose(
+        [(1 / len(whole), 1, LEAST_RISE[0])] * len(whole)
+        + [(CHANNEL_SHARE / d, CHANNEL_WINDOW, LEAST_RISE[1])] * d
+        + [(RELATION_SHARE, 1 if row.any() else np.inf, LEAST_RISE[1]) for row in start.directions[d:]]
     )
-    return replace(found, limits=np.maximum(found.limits, found.bases * np.repeat(LEAST_RISE, counts)))
+    statistics = np.column_stack([*whole, start.along**2])
+    found = calibrate(statistics, far, shares=shares, shortest=shortest, margin=start.margin, floor=ROUND_OFF)
+    return replace(found, limits=np.maximum(found.limits, found.bases * least))
 
 
 def notes(start: Autoregression) -> dict[str, Any]:

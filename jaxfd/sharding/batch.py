@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from jaxfd.device import by_platform
 from jaxfd.stages.base import Stage
 
 AXIS = "shard"
+SMALL = 2**22  # Rows, padding included, that are not worth a second call.
 SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
 
 Devices = Sequence[Any]
@@ -71,11 +73,18 @@ def lost_processes_named() -> Iterator[None]:
 def sweep(stages: Stage, runs: Sequence[np.ndarray], centres: np.ndarray, mesh: Mesh) -> list[np.ndarray]:
     """`blocks.sweep_host` for each of a stack of detectors, (time,) each. The runs may differ in length."""
     channels, delay = centres.shape[1], stages.delay
-    size = blocks.block_rows(channels, delay)
-    longest = max(map(len, runs)) + delay
-    capacity = max(1024, 1 << (longest - 1).bit_length())  # So that many lengths share one program.
-    size, items = min(size, capacity), len(runs) + -len(runs) % mesh.size
-    buffer = blocks._aligned(items * capacity, channels).reshape(items, capacity, channels)
+    lengths = np.array([len(run) + delay for run in runs])
+    capacity = max(1024, 1 << int(lengths.max() - 1).bit_length())  # So that many lengths share one program.
+    if capacity > 1024 and len(runs) * capacity > max(8 * lengths.sum(), SMALL):
+        # Padded to a few long runs, the short ones would be nearly all padding: they go in a call of their own.
+        found: dict[int, np.ndarray] = {}
+        for part in map(np.flatnonzero, (lengths > capacity // 4, lengths <= capacity // 4)):
+            own = jax.tree.map(operator.itemgetter(part), jax.device_get(stages))
+            found |= zip(part, sweep(own, [runs[i] for i in part], centres[part], mesh), strict=True)
+        return [found[i] for i in range(len(runs))]
+
+    size, items = min(blocks.block_rows(channels, delay), capacity), len(runs) + -len(runs) % mesh.size
+    buffer = blocks.aligned(items * capacity, channels).reshape(items, capacity, channels)
     counts = np.zeros(items, np.int32)
     for i, (run, centre) in enumerate(zip(runs, centres, strict=True)):
         counts[i] = -(-(len(run) + delay) // size)

@@ -35,8 +35,8 @@ class Scorer:
             cpu=[(1, 128), (max(1, 2**19 // (size * channels)), size)],
             accelerator=[(1, 128), (1, 4096), (1, size)],
         )
-        self._row = blocks._aligned(1, channels)
-        self._buffers = [blocks._aligned(n * rows, channels).reshape(n, rows, channels) for n, rows in shapes]
+        self._row = blocks.aligned(1, channels)
+        self._buffers = [blocks.aligned(n * rows, channels).reshape(n, rows, channels) for n, rows in shapes]
         self._restart()
 
     def push(self, values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
