@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -56,13 +56,14 @@ def calibrate(
         return limits
 
     # Splitting `far` is too cautious where statistics alarm together. With many rows, see how much so.
-    limits = limits_at(1)
+    limits: Any = limits_at(1)
     for gain in 1.25 ** np.arange(1, 9) if far * samples.rows[0] >= 100 and frequent.any() else ():
         bolder = limits_at(gain)
         if _highest_rate(levels, frequent, bolder) > 0.9 * far:
             break
         limits = bolder
-    return Limits(limits, np.minimum(table.mean**3, 0.9 * limits), table.cap, windows)
+    caps: Any = table.cap
+    return Limits(limits, np.minimum(table.mean**3, 0.9 * limits), caps, windows)
 
 
 class _Summary(NamedTuple):

@@ -16,14 +16,13 @@ HEALTHY, SCORED = 4000, 50_000  # 0.4 s and 5 s of the drive.
 
 
 def cases(quick: bool) -> Cases:
-    machines = 16 if quick else 256
+    machines, few = (16, 16) if quick else (256, 32)
     for method in FITS:
-        name = f"{machines} {method} models"
-        yield f"{name} fit {HEALTHY:,} × 7", functools.partial(fitting_only, method, machines)
-        yield f"{name} detect {SCORED:,} × 7", functools.partial(detecting, method, machines)
-        yield f"{name} fit and detect", functools.partial(both, method, machines)
+        yield f"{few} {method} models fit {HEALTHY:,} × 7", functools.partial(fitting_only, method, few)
+        yield f"{few} {method} models detect {SCORED:,} × 7", functools.partial(detecting, method, few)
+        yield f"{machines} {method} models fit and detect", functools.partial(both, method, machines)
     if (count := jax.device_count()) > 1:
-        yield f"{machines} linear models score on {count} devices", functools.partial(shared_fleet, machines)
+        yield f"{few} linear models score on {count} devices", functools.partial(shared_fleet, few)
         yield f"linear score 2,000,000 × 7 on {count} devices", long_recording
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -43,7 +43,7 @@ def stack(models: Sequence[Model]) -> Model:
         for i in range(max(map(len, conditions)))
     ]
     rest = shared[0].stages if len(shared) == 1 else (Lowest(tuple(shared)),)
-    centre, rate = (np.stack([getattr(model, name) for model in models]) for name in ("centre", "rate"))
+    centre, rate = jax.tree.map(lambda *own: np.stack(own), *((model.centre, model.rate) for model in models))
     pipeline = Chain((*_stacked_chain(scales).stages, *rest)) if scales[0] else Chain(rest)
     return dataclasses.replace(first, pipeline=pipeline, centre=centre, rate=rate, locators=(), notes={})
 
@@ -95,9 +95,9 @@ def _padded(stages: Sequence[Any]) -> Sequence[Stage]:
     """One step of every machine's chain, with the most lags or windows that any of them has."""
     if type(stages[0]) is Predict and len({s.memory for s in stages}) > 1:
         most = max(s.memory for s in stages)
-        taps = (np.pad(np.asarray(s.taps), [(0, most - s.memory), (0, 0), (0, 0)]) for s in stages)
+        taps: list[Any] = [np.pad(np.asarray(s.taps), [(0, most - s.memory), (0, 0), (0, 0)]) for s in stages]
         return [
-            PaddedPredict(own, s.bias, s.keeps_input, lags=np.array(s.memory, np.float32))
+            PaddedPredict(own, s.bias, s.keeps_input, lags=cast(jax.Array, np.float32(s.memory)))
             for own, s in zip(taps, stages, strict=True)
         ]
     if type(stages[0]) is Limits:

@@ -76,12 +76,14 @@ def _train(requests: Sequence[trainer.Request], mesh: Mesh) -> list[Any]:
     alike: dict[Any, list[int]] = {}
     for i, r in enumerate(requests):
         alike.setdefault((r.objective, r.schedule, r.rows.shape, np.shape(r.validation)), []).append(i)
-    trainings = {}
+    trainings: dict[int, Any] = {}
     for (objective, schedule, *_), members in alike.items():
         data = [(jax.random.key_data(requests[i].key), *requests[i][3:6]) for i in members]
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *data)
         leaves, tree = jax.tree.flatten(batch.from_host(_one(objective, schedule), mesh, *stacked))
-        trainings |= {i: tree.unflatten(leaf[at] for leaf in leaves) for at, i in enumerate(members)}
+        trainings |= {
+            i: jax.tree.unflatten(tree, [leaf[at] for leaf in leaves]) for at, i in enumerate(members)
+        }
     return [trainings[i] for i in range(len(requests))]
 
 

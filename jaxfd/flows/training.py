@@ -147,7 +147,7 @@ def _optimiser(schedule: Schedule) -> optax.GradientTransformation:
 
 
 @functools.cache
-def _layout(objective: Objective) -> tuple[list[jax.ShapeDtypeStruct], Any]:
+def _layout(objective: Any) -> tuple[list[jax.ShapeDtypeStruct], Any]:
     return jax.tree.flatten(jax.eval_shape(lambda: objective.init(jax.random.key(0))))
 
 
@@ -155,7 +155,7 @@ def _flat(params: Params) -> jax.Array:
     return jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(params)])
 
 
-def _params(objective: Objective, weights: jax.Array) -> Params:
+def _params(objective: Any, weights: jax.Array) -> Params:
     leaves, tree = _layout(objective)
     parts = jax.lax.split(weights, [math.prod(leaf.shape) for leaf in leaves])
     return jax.tree.unflatten(

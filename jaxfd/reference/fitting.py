@@ -34,7 +34,7 @@ def linear(healthy: np.ndarray, far: float = 0.01) -> Any:
     lagged = sliding_window_view(x, orders[-1] + 1, axis=0)[..., ::-1].swapaxes(1, 2)
     folds = _folds(np.hstack([np.ones((len(lagged), 1)), lagged.reshape(len(lagged), -1)]))
     grams = [fold.T @ fold for fold in folds]
-    gram = sum(grams)
+    gram = sum(grams[1:], grams[0])
     others = [gram - own for own in grams]
 
     def trial(ridge: float, order: int) -> tuple:

@@ -1,5 +1,6 @@
 """A fleet gives the results of a loop over its machines."""
 
+import dataclasses
 import functools
 import threading
 
@@ -10,9 +11,11 @@ import numpy as np
 import pytest
 
 import jaxfd
-from jaxfd import fleet
-from jaxfd.fleet import Fleet
+from jaxfd import fleet, flows
+from jaxfd.fleet import Fleet, _training
+from jaxfd.methods.linear import Linear
 from jaxfd.reference import detector as reference
+from jaxfd.sharding import batch
 from jaxfd.stages import Flow
 from tests import signals
 from tests.signals import machine
@@ -49,6 +52,15 @@ def test_machines_with_different_lags_windows_and_lengths():
     ]
 
 
+@pytest.mark.slow
+def test_one_long_recording_among_short_ones(monkeypatch):
+    monkeypatch.setattr(batch, "SMALL", 0)
+    machines, runs = Fleet([*linear()] * 3), [NOISE[:rows] for rows in (1, 50, 100, 40)] * 2
+    runs.insert(4, machine(9000))
+    for model, x, result in zip(machines, runs, fleet.detect(machines, runs), strict=True):
+        close(result.score, reference.score(model, x))
+
+
 def test_a_gap_in_time_restarts_the_windows():
     time = np.arange(2000) + 500.0 * (np.arange(2000) > 1000)
     run = jaxfd.Recording(FRESH[0], time=time, rate=1.0)
@@ -76,10 +88,8 @@ def test_couplings_kept_and_dropped():
     assert_scores_as_a_loop(machines)
 
 
-@pytest.mark.parametrize(
-    "method",
-    ["cfan", *(pytest.param(m, marks=pytest.mark.slow) for m in ("vae", "cfan-paper", "fnr", "pca"))],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["cfan", "vae", "cfan-paper", "fnr", "pca"])
 def test_many_seeds(method):
     options, healthy = (
         signals.quick(method),
@@ -93,6 +103,7 @@ def test_many_seeds(method):
         assert_scores_as_a_loop(fleet.adapt(machines, [machine(3000, 1, 1.6)] * 3), jax.devices())
 
 
+@pytest.mark.slow
 def test_score_is_pure_and_the_stack_vmaps():
     x = jnp.stack([x[:300] for x in FRESH]).astype("float32")
     expected = [reference.score(model, own) for model, own in zip(linear(), np.asarray(x), strict=True)]
@@ -105,6 +116,48 @@ def test_gradients_are_those_of_each_machine():
     x = jnp.stack([x[:300] for x in FRESH]).astype("float32")
     together = jax.grad(lambda x: jnp.nansum(fleet.score(linear(), x)))(x)
     close(together[1], jax.grad(lambda x: jnp.nansum(jaxfd.score(linear()[1], x)))(x[1]))
+
+
+@dataclasses.dataclass(frozen=True)
+class Mean:
+    noise = 0
+
+    def init(self, key):
+        return jnp.zeros(1)
+
+    def loss(self, params, rows, noise):
+        return self.validation(params, rows), {}
+
+    def validation(self, params, rows):
+        return jnp.mean((rows - params[None]) ** 2)
+
+
+class Twice(Linear):
+    """A user's method that trains twice."""
+
+    name = "twice"
+
+    def fit(self, task):
+        rows = np.float32(task.runs[0][:100, :1])
+        first = flows.train(Mean(), jax.random.key(task.seed), rows, schedule=flows.Schedule(20))
+        second = flows.train(
+            Mean(), jax.random.key(1), rows + 99 * first.params[0], schedule=flows.Schedule(20)
+        )
+        fitted = super().fit(task)
+        return fitted._replace(notes={**fitted.notes, "mean": second.params})
+
+
+@pytest.mark.parametrize("platform", ["cpu", pytest.param("gpu", marks=pytest.mark.slow)])
+def test_a_users_method_trains_in_several_calls(platform, monkeypatch):
+    expected = [jaxfd.fit(NOISE, "twice", seed=seed).notes["mean"] for seed in range(4)]
+    monkeypatch.setattr(_training, "MOST_AT_ONCE", 2)
+    monkeypatch.setattr(
+        batch, "by_platform", lambda cpu, accelerator: cpu if platform == "cpu" else accelerator
+    )
+    devices = jax.devices()[:1] if platform == "cpu" else jax.devices()[1:]
+    machines = fleet.fit([NOISE] * 4, "twice", seed=range(4), devices=devices)
+    np.testing.assert_allclose([model.notes["mean"] for model in machines], expected, rtol=1e-4)
+    assert len(np.unique(expected)) == 4
 
 
 def test_progress_counts_machines():

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from jax.sharding import NamedSharding, PartitionSpec
 
 import jaxfd
-from jaxfd import sharding
+from jaxfd import flows, sharding
 from jaxfd.reference import detector as reference
 from jaxfd.stages import Chain, Stage
 from tests import signals
@@ -26,7 +27,7 @@ def methods(*quick):
     return [m if m in quick else pytest.param(m, marks=pytest.mark.slow) for m in METHODS]
 
 
-@pytest.mark.parametrize("method", methods("linear", "fnr"))
+@pytest.mark.parametrize("method", methods("linear"))
 def test_a_recording_cut_in_time(method):
     close(sharding.score(fitted(method), jnp.asarray(X)), reference.score(fitted(method), X))
 
@@ -56,7 +57,7 @@ def test_gradients_cross_the_cut():
     close(gradient, jax.grad(lambda x: jaxfd.score(model, x)[2502])(x))
 
 
-@pytest.mark.parametrize("method", methods("cfan", "deep-pca"))
+@pytest.mark.parametrize("method", methods("pca"))
 def test_score_inside_a_users_shard_map(method):
     model, mesh, split = adapted(method), jax.make_mesh((2,), ("runs",)), PartitionSpec("runs")
     x = jax.device_put(X[:5000], NamedSharding(mesh, split))
@@ -67,15 +68,38 @@ def test_score_inside_a_users_shard_map(method):
     )
 
 
-@pytest.mark.parametrize("method", ["cfan", pytest.param("vae", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["cfan", "vae"])
 def test_data_parallel_training_takes_the_steps_of_one_device(method):
     model = sharding.fit(machine(6000), method, **signals.quick(method))
     close(model.notes["validation"], fitted(method).notes["validation"], rtol=0.02)
 
 
+@pytest.mark.slow
 def test_a_batch_that_the_devices_cannot_share():
     with pytest.raises(ValueError, match="multiple of the 2 devices, got 33"):
         sharding.fit(machine(2000), batch=33)
+
+
+@dataclasses.dataclass(frozen=True)
+class Mean:
+    noise = 1
+
+    def init(self, key):
+        return jnp.zeros(4)
+
+    def loss(self, params, rows, noise):
+        error = self.validation(params, rows + noise)
+        return error, {"error": error}
+
+    def validation(self, params, rows):
+        return jnp.mean((rows - params[None]) ** 2)
+
+
+def test_any_objective_trains_data_parallel():
+    arguments = jax.random.key(0), X[200:], None, flows.Schedule(50, rate=0.1)
+    one, two = (flows.train(objective, *arguments) for objective in (Mean(), sharding.DataParallel(Mean())))
+    chex.assert_trees_all_close((two.params, two.losses), (one.params, one.losses), rtol=1e-4, atol=1e-5)
 
 
 class Recursive(Stage):
