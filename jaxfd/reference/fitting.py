@@ -50,8 +50,7 @@ def linear(healthy: np.ndarray, far: float = 0.01) -> Any:
     w = _regression(gram, d, order, ridge) @ whiten.T
     predict = Predict(taps=w[1:].reshape(-1, d, d).swapaxes(1, 2), bias=w[0], keeps_input=False)
     energy = Energy(directions=(whiten / np.linalg.norm(whiten, axis=0)).T)
-    model.pipeline.stages += [predict, energy, _limits(cfan.energy(energy, held_out), far)]
-    return model
+    return _finished(model, predict, energy, _limits(cfan.energy(energy, held_out), far))
 
 
 def deep_pca(healthy: np.ndarray, far: float = 0.01, order: int = 2) -> Any:
@@ -77,8 +76,7 @@ def deep_pca(healthy: np.ndarray, far: float = 0.01, order: int = 2) -> Any:
     )
     stage = components(x)
     stage.limits = np.array([kde.quantile(statistic, 0.98) for statistic in held_out.T])
-    model.pipeline.stages += [stage, _limits(held_out / stage.limits, far)]
-    return model
+    return _finished(model, stage, _limits(held_out / stage.limits, far))
 
 
 def _scaled(healthy: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -87,6 +85,15 @@ def _scaled(healthy: np.ndarray) -> tuple[np.ndarray, Any]:
         centre=centre.astype(healthy.dtype), pipeline=Chain(stages=[Scale(spread=spread)])
     )
     return (healthy - centre) / spread, model
+
+
+def _finished(model: Any, *stages: Any) -> Any:
+    """Arrays take the recording's type: one in float64 would make NumPy score float32 rows in float64."""
+    for stage in stages:
+        arrays = {name: value for name, value in vars(stage).items() if isinstance(value, np.ndarray)}
+        vars(stage).update({name: value.astype(model.centre.dtype, "C") for name, value in arrays.items()})
+    model.pipeline.stages += stages
+    return model
 
 
 def _folds(rows: np.ndarray) -> list[np.ndarray]:

@@ -80,7 +80,7 @@ def sweep(stages: Stage, runs: Sequence[np.ndarray], centres: np.ndarray, mesh: 
         found: dict[int, np.ndarray] = {}
         for part in map(np.flatnonzero, (lengths > capacity // 4, lengths <= capacity // 4)):
             own = jax.tree.map(operator.itemgetter(part), jax.device_get(stages))
-            found |= zip(part, sweep(own, [runs[i] for i in part], centres[part], mesh), strict=True)
+            found |= zip(part, sweep(own, [runs[i] for i in part.tolist()], centres[part], mesh), strict=True)
         return [found[i] for i in range(len(runs))]
 
     size, items = min(blocks.block_rows(channels, delay), capacity), len(runs) + -len(runs) % mesh.size
