@@ -17,6 +17,7 @@ from jax import lax
 from numpy.typing import ArrayLike
 
 from jaxfd.device import by_platform
+from jaxfd.operands import as_operand
 
 MAX_VALUES = 2**30
 MAX_TERMS = 2**38
@@ -35,19 +36,19 @@ def silverman(sample: ArrayLike, *, axis: int = -1) -> jax.Array:
     Where the quartiles tie, the step from them to the nearest other value stands in for the IQR.
     A constant sample gets the resolution of its floating-point type.
     """
-    return _silverman(_array(sample), axis)
+    return _silverman(as_operand(sample), axis)
 
 
 def density(
     sample: ArrayLike, x: ArrayLike, bandwidth: ArrayLike | None = None, *, axis: int = -1
 ) -> jax.Array:
     """The estimate's density at x (eq 35)."""
-    return _evaluate(_array(sample), _array(x), _checked_bandwidth(bandwidth), axis, cumulative=False)
+    return _evaluate(as_operand(sample), as_operand(x), _checked_bandwidth(bandwidth), axis, cumulative=False)
 
 
 def cdf(sample: ArrayLike, x: ArrayLike, bandwidth: ArrayLike | None = None, *, axis: int = -1) -> jax.Array:
     """The estimate's probability of a value below x."""
-    return _evaluate(_array(sample), _array(x), _checked_bandwidth(bandwidth), axis, cumulative=True)
+    return _evaluate(as_operand(sample), as_operand(x), _checked_bandwidth(bandwidth), axis, cumulative=True)
 
 
 def quantile(
@@ -60,12 +61,7 @@ def quantile(
         level = np.asarray(q, float) * (1 - 1e-15)
         if not (np.minimum(level, 1 - level) > 0.99 * MIN_TAIL).all():
             raise ValueError(f"q must be a probability from {MIN_TAIL:g} to 1 - {MIN_TAIL:g}, got {q}.")
-    return _quantile(_array(sample), level, 1 - level, _checked_bandwidth(bandwidth), axis)
-
-
-def _array(x: Any) -> Any:
-    """`jit` takes NumPy arrays faster than `jnp.asarray` does, but would trace a list number by number."""
-    return x if isinstance(x, float | np.ndarray | jax.Array) else jnp.asarray(x)
+    return _quantile(as_operand(sample), level, 1 - level, _checked_bandwidth(bandwidth), axis)
 
 
 def _checked_bandwidth(bandwidth: Any) -> Any:

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxfd.rows import stretches
+
 
 class EventScores(NamedTuple):
     precision: float  # the share of alarm events that overlap a fault
@@ -56,7 +58,7 @@ def accuracy(labels: ArrayLike, score: ArrayLike, limit: float = 1.0) -> float:
 def delays(labels: ArrayLike, score: ArrayLike, limit: float = 1.0) -> np.ndarray:
     """(fault,): the rows from each fault's onset to its first alarm. NaN where none falls within it."""
     faulty, alarm, _ = _alarms(labels, score, limit)
-    start, stop = _spans(faulty)
+    start, stop = stretches(faulty).T
     first = _next(alarm, start)
     return np.where(first < stop, first - start, np.nan)
 
@@ -67,7 +69,7 @@ def overhangs(labels: ArrayLike, score: ArrayLike, limit: float = 1.0) -> np.nda
     NaN where no healthy row is judged between the fault and the next, or the end.
     """
     faulty, alarm, valid = _alarms(labels, score, limit)
-    _, stop = _spans(faulty)
+    _, stop = stretches(faulty).T
     end = _next(faulty | (valid & ~alarm), stop)
     alarming = np.r_[-1, np.flatnonzero(alarm)]
     last = alarming[np.searchsorted(alarming, end) - 1]
@@ -80,9 +82,9 @@ def event_scores(labels: ArrayLike, score: ArrayLike, limit: float = 1.0) -> Eve
     A detector that always alarms scores 1 on all three: read them beside the false-alarm rate.
     """
     faulty, alarm, valid = _alarms(labels, score, limit)
-    start, stop = _spans(faulty)
+    start, stop = stretches(faulty).T
     found = _share(_next(alarm, start) < stop, among=_next(valid, start) < stop)
-    start, stop = _spans(alarm[valid])
+    start, stop = stretches(alarm[valid]).T
     right = _ratio(np.count_nonzero(_next(faulty[valid], start) < stop), len(start))
     return EventScores(right, found, 0.0 if 0 in (right, found) else 2 * right * found / (right + found))
 
@@ -162,12 +164,6 @@ def _by_class(labels: ArrayLike, score: ArrayLike) -> tuple[np.ndarray, np.ndarr
 
 def _at_least(ordered: np.ndarray, threshold: np.ndarray) -> np.ndarray:
     return len(ordered) - np.searchsorted(ordered, threshold)
-
-
-def _spans(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each unbroken run, and the row after its last."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    return edges[::2], edges[1::2]
 
 
 def _next(mask: np.ndarray, rows: np.ndarray) -> np.ndarray:

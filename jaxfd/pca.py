@@ -19,8 +19,8 @@ from jaxfd.device import by_platform, matmul
 from jaxfd.fusion import unfused
 
 MAX_ORDER = 10
-FEW = 12  # Up to this many channels, one loop of multiplications and sums beats two matrix products.
-MANY = 128  # Past this many, the first product is nearly all the work.
+FEW_CHANNELS = 12  # Up to this many, one loop of multiplications and sums beats two matrix products.
+MANY_CHANNELS = 128  # Past this many, the first product is nearly all the work.
 CACHED_ROWS = 256
 
 
@@ -101,7 +101,7 @@ def statistics(components: Components, x: ArrayLike, sizes: tuple[int, ...]) -> 
 
 def quadratic(weights: jax.Array, whiten: jax.Array, centred: jax.Array) -> jax.Array:
     """(channel, time) -> (statistic, time). An SPE sums its own axes: a difference of norms would cancel."""
-    if len(whiten) > FEW:
+    if len(whiten) > FEW_CHANNELS:
         return matmul(weights, matmul(whiten, centred) ** 2)
     return unfused(_product, weights, unfused(lambda *pair: _product(*pair) ** 2, whiten, centred))
 
@@ -130,11 +130,11 @@ def _fit(x: jax.Array) -> Components:
 @functools.partial(jax.jit, static_argnums=2)
 def _statistics(components: Components, x: jax.Array, sizes: tuple[int, ...]) -> jax.Array:
     mean, whiten, weighing = components.mean[None], components.whiten, weights(components.variances, sizes)
-    if len(whiten) <= FEW:  # One loop, from a row to its statistics.
+    if len(whiten) <= FEW_CHANNELS:  # One loop, from a row to its statistics.
         centred = [x[:, k, None] - mean[0, k] for k in range(len(whiten))]
         squares = (functools.reduce(jnp.add, map(jnp.multiply, axis, centred)) ** 2 for axis in whiten)
         return functools.reduce(jnp.add, map(jnp.multiply, squares, weighing.T[:, None]))
-    if len(whiten) > MANY or len(x) <= CACHED_ROWS or by_platform(cpu=False, accelerator=True):
+    if len(whiten) > MANY_CHANNELS or len(x) <= CACHED_ROWS or by_platform(cpu=False, accelerator=True):
         return quadratic(weighing, whiten, (x - mean).T).T
 
     # Each axis belongs to one statistic, so its weight can join the first product, and the second is only sums.

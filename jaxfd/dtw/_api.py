@@ -10,12 +10,13 @@ from jax import lax
 from numpy.typing import ArrayLike
 
 from jaxfd.device import by_platform
-from jaxfd.dtw._checks import as_array, check_normalize, check_room, check_series
+from jaxfd.dtw._checks import check_normalize, check_room, check_series
 from jaxfd.dtw._grid import Cost, Grid
 from jaxfd.dtw._lanes import last_cell
 from jaxfd.dtw._path import Path, cheapest_path
 from jaxfd.dtw._rules import COST, COST_AND_LENGTH, Cells
 from jaxfd.dtw._soft import soft_cost
+from jaxfd.operands import as_operand
 
 Normalize = Literal["length", "root"] | None
 
@@ -36,7 +37,7 @@ def distance(
     normalize: "length" gives cost / k for a path of k cells, "root" gives √cost / k (Deep PCA paper, eq 7).
                Of paths that tie, the shortest counts.
     """
-    return _distance(as_array(a), as_array(b), cost, radius, normalize)
+    return _distance(as_operand(a), as_operand(b), cost, radius, normalize)
 
 
 def pairwise(
@@ -51,7 +52,7 @@ def pairwise(
 
     xs, ys: (series, time) or (series, time, channel). Without ys, xs meets itself in half the time.
     """
-    return _pairwise(as_array(xs), None if ys is None else as_array(ys), cost, radius, normalize)
+    return _pairwise(as_operand(xs), None if ys is None else as_operand(ys), cost, radius, normalize)
 
 
 def path(a: ArrayLike, b: ArrayLike, *, cost: Cost = "absolute", radius: int | None = None) -> Path:
@@ -59,7 +60,7 @@ def path(a: ArrayLike, b: ArrayLike, *, cost: Cost = "absolute", radius: int | N
 
     A NaN or an infinity gives a path of length 0 and cost NaN.
     """
-    return _path(as_array(a), as_array(b), cost, radius)
+    return _path(as_operand(a), as_operand(b), cost, radius)
 
 
 def soft_distance(
@@ -76,7 +77,7 @@ def soft_distance(
     """
     if np.ndim(gamma) or not (isinstance(gamma, jax.core.Tracer) or 0 < np.asarray(gamma) < np.inf):
         raise ValueError(f"gamma must be one positive number, got {gamma!r}. For gamma = 0, call `distance`.")
-    return _soft_distance(as_array(a), as_array(b), gamma, cost, radius)
+    return _soft_distance(as_operand(a), as_operand(b), gamma, cost, radius)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))

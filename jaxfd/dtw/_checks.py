@@ -2,11 +2,9 @@
 
 import math
 import numbers
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxfd.dtw._grid import COSTS, Cost, Grid
 
@@ -14,11 +12,6 @@ MAX_VALUES = 2**26
 MAX_PAIRS = 2**30
 MAX_CELLS = 2**42
 MAX_TABLE_BYTES = 2**30
-
-
-def as_array(x: Any) -> Any:
-    """`jit` takes NumPy arrays faster than `jnp.asarray` does, but would trace a list number by number."""
-    return x if isinstance(x, np.ndarray | jax.Array) else jnp.asarray(x)
 
 
 def check_series(

@@ -7,24 +7,21 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import sequential_vmap
-from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxfd.device import by_platform
+from jaxfd.fusion import mark_small
 
 
 def one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, with its loops compiled to machine code on a CPU. Keep `grad` and `vmap` away from it.
 
-    XLA's CPU runtime dispatches each operation of a loop body separately, unless it has marked the loop as
-    small. Setting that mark ourselves makes a step cost nanoseconds. An XLA that ignores it gives the same
-    result, slowly. The marked code may hold slices, updates and elementwise arithmetic only, and must read
-    every argument: XLA aborts on one that it does not.
+    It may hold slices, updates and elementwise arithmetic only, and must read every argument: XLA aborts on one
+    that it does not.
     """
 
     def marked(*args: Any) -> Any:
         (first, *others), tree = jax.tree.flatten(jax.jit(function)(*jax.tree.map(_unsharded, args)))
-        first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
-        return jax.tree.unflatten(tree, map(_unsharded, [first, *others]))
+        return jax.tree.unflatten(tree, map(_unsharded, [mark_small(first), *others]))
 
     return by_platform(cpu=marked, accelerator=function)
 

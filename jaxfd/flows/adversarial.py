@@ -30,11 +30,7 @@ class CycleFlow:
         return Perceptrons((self.flow.features + self.flow.context, *self.discriminator, 1), stack=(2,))
 
     def init(self, key: jax.Array) -> Params:
-        first, second = jax.random.split(key)
-        return {
-            "flow": self.flow.init(first, method="weights"),
-            "discriminators": self.discriminators.init(second, method="weights"),
-        }
+        return init_players(self.flow, self.discriminators, key)
 
     def loss(self, params: Params, rows: jax.Array, noise: jax.Array) -> tuple[jax.Array, Losses]:
         x, context = jnp.split(rows, [self.flow.features], axis=1)
@@ -47,13 +43,26 @@ class CycleFlow:
         losses = {
             "likelihood": -log_density(z, log_det).mean(),
             "adversarial": 2 * jnp.mean((fooled - 1) ** 2),
-            "discriminators": 2 * jnp.mean((on_real - 1) ** 2 + on_fake**2),
+            "discriminators": discriminator_loss(on_real, on_fake),
         }
         return losses["likelihood"] + self.weight * losses["adversarial"] + losses["discriminators"], losses
 
     def validation(self, params: Params, rows: jax.Array) -> jax.Array:
         x, context = jnp.split(rows, [self.flow.features], axis=1)
         return -log_density(*self.flow.apply(params["flow"], x, context)).mean()
+
+
+def init_players(flow: CouplingFlow, discriminators: Perceptrons, key: jax.Array) -> Params:
+    first, second = jax.random.split(key)
+    return {
+        "flow": flow.init(first, method="weights"),
+        "discriminators": discriminators.init(second, method="weights"),
+    }
+
+
+def discriminator_loss(on_real: jax.Array, on_fake: jax.Array) -> jax.Array:
+    """Eq 26 plus eq 28, from the outputs of both discriminators, (2, 1, batch)."""
+    return 2 * jnp.mean((on_real - 1) ** 2 + on_fake**2)
 
 
 def verdicts(

@@ -6,13 +6,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxfd import coupling
-from jaxfd.flows.adversarial import verdicts
+from jaxfd.flows.adversarial import discriminator_loss, init_players, verdicts
 from jaxfd.flows.networks import CouplingFlow, Perceptrons
 from jaxfd.flows.training import Losses, Params
 
-SURE = (
-    1e-2  # Without a floor under 1 − D, the flow runs to infinity after a discriminator that has saturated.
-)
+# Without a floor under 1 − D, the flow runs to infinity after a discriminator that has saturated.
+LEAST_DOUBT = 1e-2
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,7 @@ class PrintedCycleFlow:
         return Perceptrons((self.features, 200, 100, 50, 1), stack=(2,))
 
     def init(self, key: jax.Array) -> Params:
-        first, second = jax.random.split(key)
-        return {
-            "flow": self.flow.init(first, method="weights"),
-            "discriminators": self.discriminators.init(second, method="weights"),
-        }
+        return init_players(self.flow, self.discriminators, key)
 
     def weights(self, params: Params) -> coupling.Weights:
         return self.flow.apply(params["flow"], method="weights")  # type: ignore[return-value]
@@ -56,8 +51,8 @@ class PrintedCycleFlow:
             jax.nn.sigmoid, verdicts(self.discriminators, params["discriminators"], real, fake)
         )
         # The flow does not move the log D(real) of eqs 25 and 27.
-        adversarial = 2 * jnp.mean(jnp.log(jnp.maximum(1 - fooled, SURE)))
-        discriminators = 2 * jnp.mean((on_real - 1) ** 2 + on_fake**2)
+        adversarial = 2 * jnp.mean(jnp.log(jnp.maximum(1 - fooled, LEAST_DOUBT)))
+        discriminators = discriminator_loss(on_real, on_fake)
         losses = {
             "adversarial": adversarial,
             "discriminators": discriminators,

@@ -9,6 +9,7 @@ from jaxfd import coupling, flows
 from jaxfd.autoregression import Autoregression
 from jaxfd.methods import linear
 from jaxfd.methods.base import Fitted, Task, check_layers, check_number, check_whole
+from jaxfd.rows import evenly
 from jaxfd.stages import Energy, Flow, Predict, chain
 from jaxfd.stages.flow import HISTORY, history_features
 
@@ -50,9 +51,9 @@ class Cfan(linear.Linear):
         if len(known) < FEWEST_ROWS:
             return super().network(start, task)
 
-        mean, whiten = _whitening(features[_spread(known, 2**15)])
+        mean, whiten = _whitening(features[evenly(known, 2**15)])
         context = (features[known] - mean) @ whiten.T
-        low, high = np.quantile(context[_spread(np.arange(len(known)), 2**15)], [0.001, 0.999], axis=0)
+        low, high = np.quantile(context[evenly(np.arange(len(known)), 2**15)], [0.001, 0.999], axis=0)
         rows = np.hstack([start.held_out[known], np.clip(context, low, high)], dtype=np.float32)
         # Every fourth of twenty stretches validates, so that both parts see each condition.
         validating = np.arange(len(rows)) * 20 // len(rows) % 4 == 3
@@ -60,8 +61,8 @@ class Cfan(linear.Linear):
         training = flows.train(
             flows.CycleFlow(flow, self.discriminator, self.adversarial),
             jax.random.key(task.seed),
-            _spread(rows[~validating], TRAINING_ROWS),
-            _spread(rows[validating], VALIDATION_ROWS),
+            evenly(rows[~validating], TRAINING_ROWS),
+            evenly(rows[validating], VALIDATION_ROWS),
             flows.Schedule(self.steps, self.batch, self.rate, average=0.98),
             progress=task.progress,
         )
@@ -88,11 +89,6 @@ def _whitening(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     spread = np.maximum(features.std(axis=0, dtype=np.float64), 1e-3)
     variances, axes = np.linalg.eigh(np.cov(features / spread, rowvar=False))
     return features.mean(axis=0), (axes / np.sqrt(variances + 1e-3)).T[-CONTEXT:] / spread
-
-
-def _spread(rows: np.ndarray, count: int) -> np.ndarray:
-    """Exactly `count` rows, evenly repeated or thinned, so that recordings of any length share one program."""
-    return rows[np.arange(count) * len(rows) // count]
 
 
 def _latents(weights: coupling.Weights, rows: np.ndarray, d: int) -> np.ndarray:

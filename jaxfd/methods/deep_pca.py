@@ -12,6 +12,7 @@ from jaxfd.autoregression import FOLDS, SHORT_RUN, VARIANCE_FLOOR, join
 from jaxfd.calibration import WINDOWS, calibrate
 from jaxfd.inputs import MAX_CHANNELS
 from jaxfd.methods.base import Fitted, Method, Task, check_whole
+from jaxfd.methods.gram import gram_from, gram_root
 from jaxfd.stages import DeepPca, Limits, chain, lowest
 
 CONFIDENCE = 0.98  # Of the KDE limits, eqs 36–37.
@@ -44,8 +45,7 @@ class Principal(Method):
 
     def adapt(self, fitted: Fitted, task: Task) -> Fitted:
         """Add a detector for all the conditions together. The earlier ones stay, so nothing new alarms."""
-        roots = np.asarray(fitted.notes["gram roots"], np.float64)
-        second = self.monitor(task.runs, task.far, list(roots @ roots.mT))
+        second = self.monitor(task.runs, task.far, list(gram_from(fitted.notes["gram roots"])))
         return Fitted(lowest(fitted.stage, second.stage), second.notes)
 
     def monitor(self, runs: list[np.ndarray], far: float, earlier: Sequence[np.ndarray] = ()) -> Fitted:
@@ -77,10 +77,7 @@ class Principal(Method):
         stage = DeepPca(whole.mean, whole.whiten, weights, limits, pca.names(sizes))
         margin = _margin(np.vstack(held_out) / heaviest, rows, len(whole.mean))
         alarm = self.alarm([run / limits for run in held_out], far, margin)
-        # Square roots keep in float32 the small eigenvalues that the matrices themselves would lose.
-        values, vectors = np.linalg.eigh(grams)
-        roots = vectors * np.sqrt(values.clip(0))[:, None]
-        return Fitted(chain(stage, alarm), {"statistics": len(limits), "gram roots": roots})
+        return Fitted(chain(stage, alarm), {"statistics": len(limits), "gram roots": gram_root(grams)})
 
     def alarm(self, ratios: list[np.ndarray], far: float, margin: float) -> Limits:
         """One alarm for all statistics, which holds `far` on the heaviest load as well as on the whole."""

@@ -13,6 +13,7 @@ from jaxfd.autoregression import join
 from jaxfd.detectability import conditions
 from jaxfd.methods.base import Fitted, Task, check_number, check_whole
 from jaxfd.methods.deep_pca import Deep, sample
+from jaxfd.rows import stretches
 from jaxfd.stages import Denoise, Enhance, Stage, chain, denoise, enhance, lowest
 
 MAX_OCTAVES = 12
@@ -46,13 +47,13 @@ class Fnr(Deep):
         check_number("sigmas", self.sigmas)
 
     def rows_needed(self, channels: int) -> int:
-        return 2 * enhance.reach(self.octaves or 2) + 2 * denoise.reach(self.denoise) + _least(channels)
+        return 2 * enhance.reach(self.octaves or 2) + 2 * denoise.reach(self.denoise) + _fewest_rows(channels)
 
     def fit(self, task: Task) -> Fitted:
-        stretches = [x for run in task.runs for x in _stretches(run)]
-        excerpt, channels = max(stretches, key=len)[:EXCERPT], task.runs[0].shape[1]
-        _check_rows(stretches, self.rows_needed(channels) - _least(channels), channels)
-        room = _room(np.array([len(x) for x in stretches])) // (1 + self.denoise)
+        parts = [x for run in task.runs for x in _unbroken(run)]
+        excerpt, channels = max(parts, key=len)[:EXCERPT], task.runs[0].shape[1]
+        _check_rows(parts, self.rows_needed(channels) - _fewest_rows(channels), channels)
+        room = _longest_reach(np.array([len(x) for x in parts])) // (1 + self.denoise)
         octaves = self.octaves or _octaves(excerpt, room)
         source = Enhance(np.zeros((octaves, enhance.VOICES, channels)), morlet_filters())
         return self.condition(
@@ -71,7 +72,7 @@ class Fnr(Deep):
         """The detector whose trend is the highest of the source's and of each run's."""
         memory, channels = chain(*front, source).memory, task.runs[0].shape[1]
         runs = [
-            [x for a, b in pieces for x in _stretches(run[a:b]) if len(x) > memory]
+            [x for a, b in pieces for x in _unbroken(run[a:b]) if len(x) > memory]
             for run, pieces in zip(
                 task.runs, sample([len(run) for run in task.runs], 32 * memory), strict=True
             )
@@ -86,25 +87,24 @@ class Fnr(Deep):
         return Fitted(stage, {"octaves": source.octaves, "statistics": monitor.notes["statistics"]})
 
 
-def _least(channels: int) -> int:
+def _fewest_rows(channels: int) -> int:
     return max(32, 2 * channels)
 
 
-def _check_rows(stretches: list[np.ndarray], memory: int, channels: int) -> None:
-    if (rows := sum(max(len(x) - memory, 0) for x in stretches)) < _least(channels):
+def _check_rows(parts: list[np.ndarray], memory: int, channels: int) -> None:
+    if (rows := sum(max(len(x) - memory, 0) for x in parts)) < _fewest_rows(channels):
         raise ValueError(
             f"fnr loses {memory} rows of each unbroken run to its filters, and needs at least "
-            f"{_least(channels)} rows besides, got {rows}: give longer runs, or fit with fewer octaves"
+            f"{_fewest_rows(channels)} rows besides, got {rows}: give longer runs, or fit with fewer octaves"
         )
 
 
-def _stretches(run: np.ndarray) -> list[np.ndarray]:
+def _unbroken(run: np.ndarray) -> list[np.ndarray]:
     """The parts of a run that have no missing row."""
-    edges = np.flatnonzero(np.diff(~np.isnan(run[:, 0]), prepend=False, append=False))
-    return [run[a:b] for a, b in edges.reshape(-1, 2)]
+    return [run[a:b] for a, b in stretches(~np.isnan(run[:, 0]))]
 
 
-def _room(lengths: np.ndarray) -> int:
+def _longest_reach(lengths: np.ndarray) -> int:
     """The longest reach that costs stretches of these lengths no more than EDGE_SHARE of their rows."""
     lost = lambda reach: np.minimum(lengths, 2 * reach).sum()  # noqa: E731
     return bisect.bisect(range(lengths.max()), EDGE_SHARE * lengths.sum(), key=lost) - 1

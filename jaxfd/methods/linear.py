@@ -9,6 +9,7 @@ from jaxfd import autoregression
 from jaxfd.autoregression import Autoregression
 from jaxfd.calibration import calibrate
 from jaxfd.methods.base import Fitted, Method, Task, check_whole
+from jaxfd.methods.gram import gram_from, gram_root
 from jaxfd.stages import Energy, Limits, Predict, chain, lowest
 
 CHANNEL_SHARE = 0.2
@@ -34,9 +35,9 @@ class Linear(Method):
 
     def adapt(self, fitted: Fitted, task: Task) -> Fitted:
         """Add the second, federated network. The first stays as it is, so its conditions keep their limits."""
-        root = np.asarray(fitted.notes["gram root"], np.float64)
+        source = gram_from(fitted.notes["gram root"])
         drifted = np.asarray(fitted.notes["drifting"], bool)
-        second = self.network(autoregression.fit(task.runs, self.lags, root @ root.T, drifted), task)
+        second = self.network(autoregression.fit(task.runs, self.lags, source, drifted), task)
         return Fitted(lowest(fitted.stage, second.stage), second.notes)
 
     def network(self, start: Autoregression, task: Task) -> Fitted:
@@ -60,11 +61,9 @@ def limits(start: Autoregression, far: float, latent: np.ndarray | None = None) 
 
 
 def notes(start: Autoregression) -> dict[str, Any]:
-    # A square root keeps in float32 the small eigenvalues that the matrix itself would lose.
-    values, vectors = np.linalg.eigh(start.gram)
     return {
         "lags": len(start.taps) - 1,
         "ridge": start.ridge,
         "drifting": start.drifting,
-        "gram root": vectors * np.sqrt(np.maximum(values, 0)),
+        "gram root": gram_root(start.gram),
     }

@@ -7,8 +7,10 @@ import jax
 import numpy as np
 
 from jaxfd import blocks, flows
+from jaxfd.autoregression import join
 from jaxfd.calibration import calibrate
 from jaxfd.methods.base import Fitted, Method, Task, check_number, check_whole
+from jaxfd.rows import evenly
 from jaxfd.stages import Energy, chain, lowest
 from jaxfd.stages.baselines import Residual
 
@@ -60,7 +62,7 @@ class Reconstruction(Method):
 
     def _with_network(self, earlier: tuple[Any, ...], centre: np.ndarray, task: Task) -> Fitted:
         d = len(centre)
-        x = np.vstack([part for run in task.runs for part in (run, np.full((1, d), np.nan))])
+        x = join(task.runs)
         known = np.flatnonzero(~np.isnan(x[:, 0]))
         # Every third of twelve stretches is held out, so that both parts see each condition.
         held_out = np.arange(len(known)) * 12 // len(known) % 3 == 1
@@ -71,8 +73,8 @@ class Reconstruction(Method):
         training = flows.train(
             objective,
             jax.random.key(task.seed),
-            _spread(rows[~held_out], TRAINING_ROWS),
-            _spread(rows[held_out], VALIDATION_ROWS),
+            evenly(rows[~held_out], TRAINING_ROWS),
+            evenly(rows[held_out], VALIDATION_ROWS),
             self.schedule(),
             progress=task.progress,
         )
@@ -119,7 +121,3 @@ def _guard(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Healthy rows get at most 0.01 from it, and round-off far less.
     gains = np.where(variances < STILL**2, 0.01 / np.sqrt(np.maximum(variances, 1e-10)), 0)
     return axes * gains @ axes.T, x.mean(axis=0)
-
-
-def _spread(rows: np.ndarray, count: int) -> np.ndarray:
-    return rows[np.arange(count) * len(rows) // count]

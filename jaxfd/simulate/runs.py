@@ -6,8 +6,8 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.xla_metadata import set_xla_metadata
 
+from jaxfd.fusion import mark_small
 from jaxfd.recording import Recording
 from jaxfd.simulate import loop
 from jaxfd.simulate.conditions import CONDITIONS, TOP_SPEED, Condition
@@ -108,10 +108,7 @@ def _advance(
     drive: Drive, state: State, block: Inputs, noise: jax.Array
 ) -> tuple[State, jax.Array, jax.Array]:
     state, result = jax.jit(partial(loop.advance, substeps=1))(drive, state, block, noise)
-    # XLA's CPU runtime dispatches a loop's operations one by one, unless the call is marked as small.
-    # The mark makes the scan one function. An XLA that ignores it gives the same rows, more slowly.
-    values = set_xla_metadata(result.values, xla_cpu_small_call="true", inlineable="false")
-    return state, values, result.speed
+    return state, mark_small(result.values), result.speed
 
 
 @jax.jit

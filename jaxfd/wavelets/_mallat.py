@@ -5,8 +5,7 @@ several times slower.
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxfd.device import by_platform
+from jaxfd.fusion import unfused
 from jaxfd.wavelets._signal import extend, samples_at, time_last
 
 SCRATCH_BYTES = 2**24
@@ -33,7 +33,7 @@ def decompose(x: jax.Array, filters: Filters, mode: str, level: int, axis: int) 
     def pyramid(approximation: jax.Array) -> list[jax.Array]:
         details = []
         for _ in range(level):
-            approximation, detail = _unfused(lambda a: _analyse(a, filters, mode), approximation)
+            approximation, detail = unfused(lambda a: _analyse(a, filters, mode), approximation)
             details.append(detail)
         return [approximation, *reversed(details)]
 
@@ -50,7 +50,7 @@ def reconstruct(bands: list[jax.Array], filters: Filters, periodized: bool, axis
     for band in bands[1:]:
         detail = jnp.zeros_like(x) if band is None else time_last(band, axis)
         _check_level(x.shape, detail.shape, filters, periodized)
-        pairs = _unfused(lambda a, d: _synthesise(a[..., : d.shape[-1]], d, filters, periodized), x, detail)
+        pairs = unfused(lambda a, d: _synthesise(a[..., : d.shape[-1]], d, filters, periodized), x, detail)
         x = lax.collapse(pairs, -2)
     return jnp.moveaxis(x, -1, axis)
 
@@ -85,7 +85,7 @@ def _synthesise(a: jax.Array, d: jax.Array, filters: Filters, periodized: bool) 
     m, shift = a.shape[-1] - half + 1, 2 * half - 2
     if periodized:
         m, shift = a.shape[-1], half - 1 + 2 * (half // 2)
-        a, d = _unfused(lambda *bands: [extend(c, half // 2, half // 2, "periodic") for c in bands], a, d)
+        a, d = unfused(lambda *bands: [extend(c, half // 2, half // 2, "periodic") for c in bands], a, d)
 
     def phase(t: int) -> jax.Array:
         bands = [(a, filters.rec_lo), (d, filters.rec_hi)]
@@ -101,20 +101,6 @@ def _synthesise(a: jax.Array, d: jax.Array, filters: Filters, periodized: bool) 
 
 def _sum(terms: list[jax.Array]) -> jax.Array:
     return sum(terms[1:], terms[0])
-
-
-def _unfused(function: Callable[..., Any], *args: jax.Array) -> Any:
-    """`function(*args)`, kept from fusing with what comes before and after it.
-
-    Fused, a level is recomputed for every tap of the next, and a reshape stops its loop from vectorising.
-    The CPU compiler drops a barrier before it fuses, but keeps a branch whose condition the barrier hid.
-    """
-    if by_platform(cpu=False, accelerator=True):
-        return lax.optimization_barrier(function(*args))
-    traced = jax.jit(function)
-    return lax.cond(
-        lax.optimization_barrier(True), traced, lambda *a: jax.tree.map(jnp.zeros_like, traced(*a)), *args
-    )
 
 
 def _check_level(a: tuple[int, ...], d: tuple[int, ...], filters: Filters, periodized: bool) -> None:
