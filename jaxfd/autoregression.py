@@ -12,6 +12,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from scipy.linalg import lapack
 
+from jaxfd.rows import stretches
+
 LAGS = (0, 1, 2, 4, 8, 16, 32)
 RIDGES = (1e-7, 1e-5, 1e-3, 1e-1)
 MAX_REGRESSORS = 512
@@ -103,7 +105,7 @@ def fit(
     held_out, along = np.full_like(x, np.nan), np.full((len(x), d + RELATIONS), np.nan)
     for fold, w, scatter in zip(folds, filters, scatters, strict=True):
         whiten, directions = _whitening((sum(scatters) - scatter) / (rows - fold.sum()), relations)
-        for a, b in _stretches(fold):
+        for a, b in stretches(fold):
             held_out[a:b] = _residual(filled, w @ whiten.T, a, b)
             along[a:b] = held_out[a:b] @ directions.T
 
@@ -155,30 +157,30 @@ def _orders(depth: np.ndarray, d: int, lags: int | None, source: np.ndarray | No
     return [lags]
 
 
+def are_snapshots(rows: np.ndarray) -> bool:
+    """Whether runs with these counts of rows are held out whole: all are short, and none holds most of the rows."""
+    return rows.max() < SHORT_RUN and rows.max() <= 0.6 * rows.sum()
+
+
 def _folds(lengths: list[int], usable: np.ndarray) -> list[np.ndarray]:
     """Masks of the rows held out in turn: a fifth of every run, or whole runs where they are only snapshots."""
     run = np.repeat(np.arange(len(lengths)), np.add(lengths, 1))[usable]
     counts = np.bincount(run)
     before = (np.cumsum(counts) - counts)[run]
     fold = np.full(len(usable), -1)
-    if counts.max() < SHORT_RUN and counts.max() <= 0.6 * len(run):
+    if are_snapshots(counts):
         fold[usable] = (before + counts[run] // 2) * FOLDS // len(run)
     else:
-        stretches = FOLDS * np.clip(counts // (FOLDS * STRETCH), 1, 4)[run]
-        fold[usable] = (np.arange(len(run)) - before) * stretches // counts[run] % FOLDS
+        cuts = FOLDS * np.clip(counts // (FOLDS * STRETCH), 1, 4)[run]
+        fold[usable] = (np.arange(len(run)) - before) * cuts // counts[run] % FOLDS
     return [fold == k for k in range(FOLDS) if k in fold]
-
-
-def _stretches(mask: np.ndarray) -> np.ndarray:
-    """The start and stop of each stretch of True, (stretch, 2)."""
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
 def _gram(x: np.ndarray, mask: np.ndarray, lags: int) -> np.ndarray:
     """Only the first block row needs the data: one lag on, each stretch gains a row and loses a row."""
-    d, stretches = x.shape[1], _stretches(mask)
-    first = np.reshape(sum(_lagged(x, a, b, lags).mT @ x[a:b] for a, b in stretches), (-1, d))
-    gained, lost = (x[ends[:, None] - 1 - np.arange(lags)].reshape(len(ends), -1) for ends in stretches.T)
+    d, spans = x.shape[1], stretches(mask)
+    first = np.reshape(sum(_lagged(x, a, b, lags).mT @ x[a:b] for a, b in spans), (-1, d))
+    gained, lost = (x[ends[:, None] - 1 - np.arange(lags)].reshape(len(ends), -1) for ends in spans.T)
     gram = np.empty((1 + len(first), 1 + len(first)))
     products = gram[1:, 1:]
     products[:d], products[:, :d] = first.T, first

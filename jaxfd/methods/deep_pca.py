@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from jaxfd import blocks, kde, pca
-from jaxfd.autoregression import FOLDS, SHORT_RUN, VARIANCE_FLOOR, join
+from jaxfd.autoregression import FOLDS, VARIANCE_FLOOR, are_snapshots, join
 from jaxfd.calibration import WINDOWS, calibrate
 from jaxfd.inputs import MAX_CHANNELS
 from jaxfd.methods.base import Fitted, Method, Task, check_whole
@@ -117,7 +117,7 @@ class Classical(Principal):
 def _fold_edges(runs: list[np.ndarray]) -> list[np.ndarray]:
     """For each run, the FOLDS + 1 rows that cut it into folds. Runs that are only snapshots are held out whole."""
     rows, cuts = np.array([_rows(run) for run in runs]), np.arange(FOLDS + 1)
-    if rows.max() < SHORT_RUN and rows.max() <= 0.6 * rows.sum():
+    if are_snapshots(rows):
         folds = np.minimum((rows.cumsum() - rows / 2) * FOLDS // rows.sum(), FOLDS - 1)
         return [len(run) * (cuts > fold) for run, fold in zip(runs, folds, strict=True)]
     counts = (np.cumsum(~np.isnan(run[:, 0])) for run in runs)
