@@ -1,5 +1,6 @@
 """The stated false-alarm rate is met on fresh data, and is not needlessly far under."""
 
+import jax
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -56,3 +57,15 @@ def test_windows_need_eight_of_their_length_and_do_not_span_runs():
     assert calibrate(statistics, 0.01).windows == (1, 2, 8, 32, 128)
     statistics[::100] = np.nan
     assert calibrate(statistics, 0.01).windows == (1, 2, 8, 32)
+
+
+def test_a_spike_is_capped_at_four_deviations_and_leaves_the_long_windows():
+    statistics = np.random.default_rng(0).chisquare(3, (8000, 1))
+    limits = calibrate(statistics, 0.01)
+    roots = np.cbrt(np.convolve(statistics[:, 0], np.ones(8) / 8, "valid"))
+    assert limits.caps[2, 0] == pytest.approx((roots.mean() + 4 * roots.std()) ** 3, rel=1e-3)
+    x = np.full((600, 1), 3, np.float32)
+    x[300] = 1000
+    score = np.asarray(jax.jit(limits.__call__)(x))[:, 0]
+    assert (score[300:308] > 1).all()
+    assert (score[340:] < 1).all()

@@ -90,3 +90,10 @@ def test_each_side_of_the_adversarial_loss_moves_only_its_own_weights():
 
     moved = {pair for pair, size in sizes(KEY).items() if size > 0}
     assert moved == {("likelihood", "flow"), ("adversarial", "flow"), ("discriminators", "discriminators")}
+
+
+def test_a_checkpoint_is_the_moving_average_of_the_weights():
+    # Adam's first step moves each weight by the rate, and the average by a tenth of that.
+    training = flows.train(Mean(), KEY, ROWS, schedule=flows.Schedule(steps=1, rate=1, decay=0, average=0.9))
+    start = Mean().init(jax.random.split(KEY)[0])["mean"]
+    np.testing.assert_allclose(training.params["mean"] - start, [0.1, -0.1], atol=1e-4)

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import jax
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from scipy.special import expit
 import jaxfd
 from jaxfd.flows.printed import PrintedCycleFlow
 from jaxfd.flows.variational import LATENT, Variational
+from jaxfd.methods import reconstruction
 from jaxfd.methods.vae import Vae
 from jaxfd.reference import detector as reference
 from jaxfd.reference.cfan import couplings, perceptron
@@ -115,3 +118,9 @@ def test_the_papers_experiments_run(tmp_path):
     assert tables.count("| `federated vae` |") == 14
     assert "nan" not in tables
     assert len(list(tmp_path.glob("*.png"))) == 5
+
+
+def test_limits_come_from_the_held_out_third_alone():
+    with mock.patch.object(reconstruction, "calibrate", wraps=reconstruction.calibrate) as calibrate:
+        fit(machine(6000), "vae")
+    assert np.isfinite(calibrate.call_args.args[0]).sum() == 2000

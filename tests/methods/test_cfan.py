@@ -5,6 +5,7 @@ import pytest
 import jaxfd
 from benchmarks import cases, quality
 from jaxfd import Recording
+from jaxfd.methods import cfan
 from jaxfd.stages import Flow
 from tests.signals import adapted, fit, fitted, machine
 
@@ -92,3 +93,17 @@ def test_the_flow_finds_bursts_that_the_linear_start_misses():
 def test_the_defaults_reach_the_goal(name):
     result = quality.measure(cases.CASES[name], "cfan")
     assert result["met"], result
+
+
+def test_the_context_is_whitened():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(2000, 3)) @ [[1, 10, 0], [0, 5, 0.1], [0, 0, 0.1]] + 7
+    mean, whiten = cfan._whitening(features)
+    context = (features - mean) @ whiten.T
+    np.testing.assert_allclose(context.T @ context / len(context), np.eye(3), atol=0.02)
+
+
+def test_the_gain_is_in_nats_per_row_and_channel():
+    notes = fitted("cfan").notes
+    curve = np.asarray(notes["validation"])
+    assert 4 * notes["flow gain"] == pytest.approx(curve[0] - np.nanmin(curve), rel=1e-4)

@@ -85,3 +85,12 @@ def test_the_example_runs(tmp_path):
     command = [sys.executable, "-m", "examples.second_paper", "--quick", "-o", tmp_path]
     assert "| f3 |" in subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
     assert len(list(tmp_path.glob("*.png"))) == 5
+
+
+def test_the_trend_is_the_mean_magnitude_plus_so_many_deviations():
+    x = machine(1500)
+    model = jaxfd.fit(x, "fnr", octaves=3, sigmas=2)
+    scale, enhance = model.pipeline.stages[:2]
+    scaled = (x - np.asarray(model.centre)) / np.asarray(scale.spread)
+    expected = [w.mean(axis=2) + 2 * w.std(axis=2) for w in enhance.magnitudes(scaled.T)]
+    np.testing.assert_allclose(enhance.trend, expected, rtol=1e-3)
