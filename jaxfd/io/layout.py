@@ -45,8 +45,8 @@ class Layout:
     rows: int
 
 
-def lines(text: str) -> Iterator[Line]:
-    """The lines that hold more than separators, with their indices."""
+def lines(text: str, empty_cells: bool = False) -> Iterator[Line]:
+    """The lines that hold more than separators, or with `empty_cells` more than spaces, with their indices."""
     parts = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     numbered = enumerate(parts)
     for index, line in numbered:
@@ -57,7 +57,7 @@ def lines(text: str) -> Iterator[Line]:
                     line = " ".join([line, *(part for _, part in islice(numbered, end - index))])
                 if '"' in after or _is_row(after):
                     break
-        if _CONTENT.search(line):
+        if _CONTENT.search(line) or (empty_cells and line.strip(" ")):
             yield index, line.lstrip("\ufeff")
 
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from jaxfd.io.cells import MISSING, decode, kind_of
-from jaxfd.io.columns import EVIDENCE, Convert, Options, Table, is_transposed, stack, tidy
+from jaxfd.io.columns import EVIDENCE, Convert, Options, Table, is_annotation, is_transposed, stack, tidy
 from jaxfd.io.layout import MAX_PREAMBLE, Layout, find_layout, lines, split
 from jaxfd.recording import Recording, fold
 
@@ -36,7 +36,7 @@ class _Parsed:
 
 def open_text(chunks: Iterable[bytes], source: str, options: Options, live: bool = False) -> Table:
     """The table in a stream of bytes. From a `live` one, no more is awaited than it takes to find it."""
-    blocks = _blocks(_as_utf8(chunks, options.encoding))
+    blocks = _without_empty_end(_blocks(_as_utf8(chunks, options.encoding)))
     head, layout = _find(blocks, options, live)
     body = b"".join(head.splitlines(keepends=True)[layout.start :]) if layout.start else head
     first = _parse(body, layout, list(range(len(layout.names))))
@@ -119,6 +119,24 @@ def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield held
 
 
+def _without_empty_end(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Lines of separators wait for a line with values: spreadsheets leave many at the end of a file."""
+    held: list[bytes] = []
+    for block in blocks:
+        last = len(block.rstrip(b'\t;,|" \r\n'))
+        end = last and last + len(block[last:].splitlines(keepends=True)[0] if block[last:] else b"")
+        if end:
+            yield b"".join([*held, block[:end]])
+            held = []
+        held += [block[end:]] if block[end:] else []
+
+
+def _keeps_empty_rows(layout: Layout) -> bool:
+    """Whether a line of empty cells is a missing row, as pandas writes one. Beside times or labels it is a spacer."""
+    numbers = all(style.kind == "number" for style in layout.styles.values())
+    return numbers and layout.delimiter != " " and not any(map(is_annotation, layout.names))
+
+
 def _map_ahead(work: Callable[[bytes], T], blocks: Iterator[bytes]) -> Iterator[T]:
     """`map` on every core, a bounded number of blocks ahead."""
     pending: deque[Future[T]] = deque()
@@ -168,8 +186,10 @@ def _parse_regular(
     if b'"' in block and len(table) < count + (block[-1:] not in b"\r\n"):
         raise pa.ArrowInvalid("a quote may have swallowed a row")
     columns = {i: tidy(column) for i, column in zip(wanted, table.columns, strict=True)}
-    if all(columns[i].null_count for i in numbers) and re.search(
-        rb'(?m)^[\t;,|" ]+\r?$|\r[\t;,|" ]+\r', block
+    if (
+        all(columns[i].null_count for i in numbers)
+        and not _keeps_empty_rows(layout)
+        and re.search(rb'(?m)^[\t;,|" ]+\r?$|\r[\t;,|" ]+\r', block)
     ):
         raise pa.ArrowInvalid("a line of separators is not a row")
     for i, style in styles.items():
@@ -204,7 +224,7 @@ def _parse_lines(text: str, layout: Layout, wanted: list[int]) -> _Parsed:
     # Cells past a last column of text belong to it. With spaces, a short row may lack any cell.
     most = np.inf if width - 1 not in layout.styles and layout.names[-1] else width
     least = max(layout.styles, default=0) + 1 if layout.delimiter == " " else 0
-    for index, line in lines(text):
+    for index, line in lines(text, empty_cells=_keeps_empty_rows(layout)):
         row = split(line, layout.delimiter)
         if line.strip() in layout.preamble or _is_comment(row, layout):
             continue

@@ -59,7 +59,7 @@ def load(tmp_path_factory):
         (
             "a,b\nERR,ERR\n,\n1.5,2\nNaN,NaN\n3.5,1\n4",
             "a,b",
-            [[NAN, NAN], [1.5, 2], [NAN, NAN], [3.5, 1], [4, NAN]],
+            [[NAN, NAN], [NAN, NAN], [1.5, 2], [NAN, NAN], [3.5, 1], [4, NAN]],
         ),
         ("a,b\n5.5\n1.5,2\n3.5,1\n", "a,b", [[5.5, NAN], [1.5, 2], [3.5, 1]]),
     ],
@@ -164,7 +164,8 @@ def files(draw):
         for line in lines
     ]
     for _ in range(draw(st.integers(0, 3))):
-        text.insert(rng.integers(len(text) + 1), rng.choice(["", "  ", delimiter * rng.integers(1, 7)]))
+        spacers = ["", "  "] + [delimiter * rng.integers(1, 7)] * (timed and header)
+        text.insert(rng.integers(len(text) + 1), rng.choice(spacers))
     preamble = draw(st.lists(st.sampled_from(PREAMBLE if header else ["Log", ""]), max_size=4))
     end = draw(st.sampled_from(["\n", "\r\n", "\r"]))
     text = end.join([line.replace("|", delimiter) for line in preamble] + text)
