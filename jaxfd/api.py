@@ -31,9 +31,14 @@ def fit(
     `far` is the share of fresh healthy rows that may alarm; 0 puts each limit at the highest healthy value.
     `progress(step, steps)` is called as a network trains. Other keywords are the method's options.
     """
+    if not isinstance(method, str):
+        raise ValueError(
+            f"expected fit(healthy, method) with a method's name, got {type(method).__name__} for it: "
+            "give several runs as one list"
+        )
     recipe = configure(method, options)
-    if not 0 <= far <= 0.5:
-        raise ValueError(f"far is a share from 0 to 0.5, such as 0.01 for 1%; got {far}")
+    if np.ndim(far) or np.asarray(far).dtype.kind not in "iuf" or not 0 <= far <= 0.5:
+        raise ValueError(f"far is a share from 0 to 0.5, such as 0.01 for 1%; got {far!r}")
     check_whole("seed", seed, 0, 2**32 - 1)
     runs = inputs.healthy_runs(healthy)
     channels = runs[0].channels or inputs.numbered(runs[0].values.shape[1])
@@ -41,8 +46,8 @@ def fit(
     fitted = recipe.fit(Task(ready.runs, far, seed, progress))
     model = Model(
         pipeline=chain(Scale(ready.spread), fitted.stage),
-        centre=ready.centre,
-        rate=np.array(inputs.rate_of(runs)),
+        centre=ready.centre,  # type: ignore[arg-type]
+        rate=np.array(inputs.rate_of(runs)),  # type: ignore[arg-type]
         locators=location.locators(fitted.stage, ready.runs),
         notes={**fitted.notes, **_counts(runs, ready, {})},
         method=method,
@@ -56,6 +61,7 @@ def fit(
 
 def adapt(model: Model, healthy: Any, seed: int = 0, *, progress: Progress | None = None) -> Model:
     """A new model that also covers the condition of these healthy rows. It needs no earlier recording."""
+    inputs.check_model(model)
     check_whole("seed", seed, 0, 2**32 - 1)
     runs = inputs.healthy_runs(healthy, model)
     recipe = configure(model.method, dict(model.options))
@@ -72,7 +78,7 @@ def adapt(model: Model, healthy: Any, seed: int = 0, *, progress: Progress | Non
     return _on_device(adapted)
 
 
-def _counts(runs: list[Recording], ready: Healthy, earlier: Mapping[str, Any]) -> dict[str, np.ndarray]:
+def _counts(runs: list[Recording], ready: Healthy, earlier: Mapping[str, Any]) -> dict[str, Any]:
     """The rows used and left out: one entry for the fit, and one for each adaptation."""
     counts = {"rows": ready.rows, "unused rows": sum(map(len, runs)) - ready.rows}
     return {name: np.append(np.asarray(earlier.get(name, ())), count) for name, count in counts.items()}
@@ -83,6 +89,7 @@ def score(model: Model, x: Any) -> jax.Array:
 
     It is pure, and works under `jit`, `vmap`, `grad` and `shard_map`.
     """
+    inputs.check_model(model)
     if not isinstance(x, jax.Array):
         if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(model)):
             return jax.device_put(detect(model, x).score)
@@ -91,6 +98,8 @@ def score(model: Model, x: Any) -> jax.Array:
         raise ValueError(
             f"expected values of shape (time, channel), got shape {x.shape}: use vmap for a batch"
         )
+    if jnp.iscomplexobj(x):
+        raise ValueError(f"expected real numbers, got values of type {x.dtype}")
     by_position((*x.shape, 1)[:2], model.channels)
     return _score(model.pipeline, model.centre, x)
 
@@ -105,6 +114,8 @@ def detect(model: Model, x: Any, *, k: int = 1, n: int = 1, merge: int = 16) -> 
 
     An alarm needs `k` of the last `n` rows over the limit. Alarms at most `merge` rows apart are one event.
     """
+    if isinstance(x, jax.core.Tracer):
+        raise ValueError("detect finds events on the host: under jit, vmap or grad, use jaxfd.score")
     rule = Rule(k, n, merge)
     run = inputs.for_model(model, x)
     values, inserted = inputs.unbroken(run)

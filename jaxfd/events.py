@@ -23,16 +23,17 @@ class Rule:
     merge: int = 16
 
     def __post_init__(self) -> None:
-        if not (1 <= self.k <= self.n and self.merge >= 0):
+        whole = all(isinstance(size, int | np.integer) for size in (self.k, self.n, self.merge))
+        if not (whole and 1 <= self.k <= self.n and self.merge >= 0):
             raise ValueError(
-                f"expected 1 ≤ k ≤ n and merge ≥ 0, got k={self.k}, n={self.n}, merge={self.merge}"
+                f"expected 1 ≤ k ≤ n and merge ≥ 0 in whole rows, got k={self.k!r}, n={self.n!r}, merge={self.merge!r}"
             )
 
     def alarms(self, score: np.ndarray) -> np.ndarray:
         over = score > 1
         if self.k == 1:
             return over
-        recent = np.cumsum(over)
+        recent = np.cumsum(over, dtype=np.intp)
         recent[self.n :] -= recent[: -self.n].copy()
         return over & (recent >= self.k)
 

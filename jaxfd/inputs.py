@@ -1,5 +1,6 @@
 """Check what users give to `fit`, `adapt` and `detect`, once."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,15 @@ MAX_CHANNELS = 2048
 RATE_TOLERANCE = 0.01
 
 
+def check_model(model: Any) -> None:
+    if not isinstance(model, Model):
+        hint = ": give its .model" if isinstance(getattr(model, "model", None), Model) else ""
+        raise ValueError(f"expected a model from jaxfd.fit or jaxfd.load, got {type(model).__name__}{hint}")
+
+
 def for_model(model: Model, x: Any) -> Recording:
     """`x` with the model's channels in the model's order, at the model's sampling rate."""
-    if not isinstance(model, Model):
-        raise ValueError(f"expected a model from jaxfd.fit or jaxfd.load, got {type(model).__name__}")
+    check_model(model)
     run = as_recording(x, model.channels if model.named else None)
     by_position(run.values.shape, model.channels)
     if run.rate:
@@ -24,10 +30,7 @@ def for_model(model: Model, x: Any) -> Recording:
 
 def healthy_runs(healthy: Any, model: Model | None = None) -> list[Recording]:
     """One recording or a list of them, as runs with the same channels and rate."""
-    several = isinstance(healthy, list | tuple) and (
-        not healthy or any(np.ndim(run) > 1 for run in healthy[:1])
-    )
-    given = list(healthy) if several else [healthy]
+    given = list(healthy) if _several(healthy) else [healthy]
     if not given:
         raise ValueError("expected at least one healthy recording, got none")
     if model is not None:
@@ -44,6 +47,16 @@ def healthy_runs(healthy: Any, model: Model | None = None) -> list[Recording]:
         if run.rate:
             _check_rate(run.rate, rate_of(runs))
     return runs
+
+
+def _several(given: Any) -> bool:
+    """Whether this is a list of runs, and not of rows. A vector longer than its list is a run of one channel."""
+    if not isinstance(given, list | tuple):
+        return False
+    if not given or isinstance(first := given[0], str | os.PathLike):
+        return True
+    shape = np.shape(first)
+    return len(shape) > 1 or (hasattr(first, "shape") and sum(shape) > len(given))
 
 
 def numbered(channels: int) -> tuple[str, ...]:

@@ -55,7 +55,8 @@ def contributions(model: Model, values: np.ndarray, start: int, stop: int) -> Co
     if model not in _FILTERS:
         _FILTERS[model] = [_Filter(model, locator) for locator in model.locators]
     end = min(stop, start + SPAN)
-    rows, trials = 1 << (end - start - 1).bit_length(), []
+    rows = 1 << (end - start - 1).bit_length()
+    trials: list[tuple[float, np.ndarray, _Filter]] = []
     while rows <= LONGEST and (not trials or trials[-1][0] < CLEAR):
         residuals = [(each.residual(values, end, rows), each) for each in _FILTERS[model]]
         u, own = min(residuals, key=lambda pair: np.vdot(pair[0], pair[0]))

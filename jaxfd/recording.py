@@ -96,7 +96,7 @@ def _steps(time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def as_recording(x: Any, channels: Sequence[str] | None = None) -> Recording:
-    """An array, a pandas or Polars frame or a Recording, as a Recording of float32 or float64 values.
+    """An array, a pandas, Polars or Arrow table or a Recording, as a Recording of float32 or float64 values.
 
     Named columns are matched to `channels` by name and put in that order; unnamed ones are taken by position.
     """
@@ -105,7 +105,7 @@ def as_recording(x: Any, channels: Sequence[str] | None = None) -> Recording:
         return Recording(values, None if channels is None else by_position(values.shape, channels))
     if isinstance(x, Recording):
         return _select(x, channels)
-    if type(x).__module__.partition(".")[0] in ("pandas", "polars"):
+    if type(x).__module__.partition(".")[0] in ("pandas", "polars") or hasattr(x, "column_names"):
         from jaxfd.io.frames import from_frame
 
         return from_frame(x, channels)
@@ -113,7 +113,13 @@ def as_recording(x: Any, channels: Sequence[str] | None = None) -> Recording:
         return as_recording(np.where(np.ma.getmaskarray(x), np.nan, x.data), channels)
     if isinstance(x, str) or hasattr(x, "__fspath__"):
         raise ValueError(f"expected a recording, got the path {str(x)!r}: open it with jaxfd.read")
-    return as_recording(np.asarray(x), channels)
+    if isinstance(x, list | tuple) and x and np.ndim(x[0]) > 1:
+        raise ValueError(f"expected one recording, got a list of {len(x)}: give them one at a time")
+    if not (values := np.asarray(x)).ndim:
+        raise ValueError(
+            f"expected an array of shape (time, channel), a frame or a Recording, got {type(x).__name__}"
+        )
+    return as_recording(values, channels)
 
 
 def _matrix(x: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""pandas and Polars frames as recordings."""
+"""pandas and Polars frames, and Arrow tables, as recordings."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,6 +27,8 @@ def from_frame(frame: Any, channels: Sequence[str] | None) -> Recording:
             columns.append(_from_pandas(frame.index))
             table = Table(names, columns, index=len(names) - 1)
             return next(recordings(table, Options(channels)))
+    elif isinstance(frame, pa.Table | pa.RecordBatch):
+        names, columns = frame.column_names, frame.columns
     else:
         numbered = frame.columns == [f"column_{i}" for i in range(frame.width)]
         names = [""] * frame.width if numbered else frame.columns

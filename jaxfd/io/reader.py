@@ -82,9 +82,14 @@ def read_pieces(
     from jaxfd.io import formats
     from jaxfd.io.columns import Options, recordings
 
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"expected the path of one file, got {type(path).__name__}")
     settings = Options([channels] if isinstance(channels, str) else channels, **options)
     if channels is not None and not len(channels):
         raise ValueError("no channels are asked for: name some, or leave `channels` out to take them all")
+    asked = [settings.time, settings.label, *(() if settings.channels is None else settings.channels)]
+    if odd := [name for name in asked if not isinstance(name, str | None)]:
+        raise ValueError(f'columns go by name, or by a number from "1" if they have none: got {odd[0]!r}')
     if settings.group is not None and formats.opener(Path(path)) is None:
         raise ValueError(f"a text file has no groups to take {settings.group!r} from")
     if settings.decimal not in (None, ".", ","):

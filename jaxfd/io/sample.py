@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -42,5 +43,5 @@ def _stretches(pieces: Iterable[Recording], values: int) -> Iterator[Recording]:
 def joined(parts: list[Recording]) -> Recording:
     """Consecutive pieces as one recording. The last knows the rate best."""
     names = [name for name in ("values", "time", "labels") if getattr(parts[0], name) is not None]
-    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
     return dataclasses.replace(parts[-1], previous=None, **arrays)

@@ -47,6 +47,7 @@ def learn_faults(model: Model, faults: Mapping[str, Any], *, features: str = "al
     An example's fault is in its labelled rows. Without labels it is in the model's clear events, or else in all
     rows. `features="statistics"` compares the detector's statistics alone, and "sigmoid" maps them by eq 41.
     """
+    inputs.check_model(model)
     if features not in FEATURES:
         raise ValueError(f"features must be one of {', '.join(FEATURES)}, got {features!r}")
     if not isinstance(faults, Mapping) or not faults:
@@ -89,10 +90,7 @@ def isolate(library: Library, x: Any, *, rows: slice | None = None) -> Isolation
     For one event, give the whole recording and `rows=slice(event.start, event.stop)`. The rows around it are its
     context, and the cost does not depend on the recording's length.
     """
-    if not isinstance(library, Library):
-        raise ValueError(
-            f"expected a library from jaxfd.learn_faults or jaxfd.load, got {type(library).__name__}"
-        )
+    check_library(library)
     model = library.model
     run = inputs.for_model(model, x)
     event = None if rows is None else _span(rows, len(run))
@@ -109,6 +107,13 @@ def isolate(library: Library, x: Any, *, rows: slice | None = None) -> Isolation
     return Isolation(
         library.names[kind], library.names[kind] if score <= 1 else None, nearest, score, len(features)
     )
+
+
+def check_library(library: Any) -> None:
+    if not isinstance(library, Library):
+        raise ValueError(
+            f"expected a library from jaxfd.learn_faults or jaxfd.load, got {type(library).__name__}"
+        )
 
 
 def _span(rows: Any, length: int) -> tuple[int, int]:

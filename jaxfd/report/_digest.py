@@ -34,6 +34,10 @@ class Digest(Findings):
         library: "Library | None" = None,
     ) -> None:
         super().__init__(model, name, first, endless)
+        if library is not None:
+            from jaxfd.isolation._api import check_library
+
+            check_library(library)
         judge = model if library is None else library.model
         try:
             rate = None if np.isnan(model.rate) else float(model.rate)

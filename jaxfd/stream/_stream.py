@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxfd import inputs, location
@@ -61,9 +62,9 @@ class Stream:
     """
 
     def __init__(self, model: Model, *, k: int = 1, n: int = 1, merge: int = 16) -> None:
-        if not isinstance(model, Model) or model.centre.ndim > 1:
-            got = "a stack of them" if isinstance(model, Model) else type(model).__name__
-            raise ValueError(f"expected a model from jaxfd.fit or jaxfd.load, got {got}")
+        inputs.check_model(model)
+        if model.centre.ndim > 1:
+            raise ValueError("expected a model from jaxfd.fit or jaxfd.load, got a stack of them")
         self.model = model
         self._tracker = Tracker(model, Rule(k, n, merge))
         self._scorer = Scorer(model)
@@ -87,6 +88,8 @@ class Stream:
 
         A block that is refused changes nothing.
         """
+        if isinstance(block, list | tuple | jax.Array):
+            block = np.asarray(block)
         if type(block) is np.ndarray:
             block = block[None] if block.shape == self._scorer.width else block
             if block.shape[1:] == self._scorer.width and block.dtype.char in "fd":
