@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 Found = Detection | Digest | Sequence[Detection | Digest]
 UNITS = {"days": 86400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3, "µs": 1e-6}
-CLOSE_UPS = 20  # In the whole page, though each recording gets one.
+CLOSE_UPS = 20  # In the whole page, though each recording with plots gets one.
+PLOT_BYTES = 3_000_000  # Once the plots have taken this much, further recordings get none.
+URGENCY = ("fault", "doubtful", "unjudged", "healthy")
 
 
 class Table(NamedTuple):
@@ -62,20 +64,27 @@ def html(
     counts = [len(digest.shown()) for digest in digests]
     each = max(n for n in range(1, CLOSE_UPS + 1) if n == 1 or np.minimum(counts, n).sum() <= CLOSE_UPS)
     with _figures.styled():
-        sections = [_section(digest, each) for digest in digests]
+        drawn, room = {}, PLOT_BYTES
+        for i in sorted(range(len(digests)), key=lambda i: URGENCY.index(digests[i].verdict()[0])):
+            drawn[i] = section = _section(digests[i], each, plots=room > 0)
+            plots = [section["wide"], section["narrow"], *(event["figure"] for event in section["events"])]
+            room -= sum(map(len, filter(None, plots)))
+    sections = [drawn[i] for i in range(len(digests))]
     loader, strict = jinja2.PackageLoader("jaxfd.report", "."), jinja2.StrictUndefined
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=strict, trim_blocks=True)
     return pages.get_template("page.html").render(title=title, sections=sections, tables=tables)
 
 
-def _section(digest: Digest, close_ups: int) -> dict[str, Any]:
+def _section(digest: Digest, close_ups: int, plots: bool) -> dict[str, Any]:
     from jaxfd.report import _figures
 
     shown = digest.shown()
     events = sorted(shown, key=lambda event: event.start)
     entries = [_entry(digest, event) | {"number": number} for number, event in enumerate(events, 1)]
     for event, entry in zip(events, entries, strict=True):
-        entry["figure"] = event in shown[:close_ups] and _figures.uri(_figures.close_up(digest, event))
+        entry["figure"] = (
+            plots and event in shown[:close_ups] and _figures.uri(_figures.close_up(digest, event))
+        )
     word, sentence = digest.verdict()
     headline, reason = re.split("[:.] ?", sentence, maxsplit=1)
     numbers = [str(entry["number"]) for entry in entries if entry["stands_out"]]
@@ -92,8 +101,8 @@ def _section(digest: Digest, close_ups: int) -> dict[str, Any]:
         "timed": any(entry["time"] for entry in entries),
         "named": collections.Counter(entry["fault"] for entry in entries if entry["fault"]).most_common(),
         "labelled": (digest.envelope.high[:, LABEL] > 0).any(),
-        "wide": _figures.uri(_figures.overview(digest, marked, numbers, _figures.WIDE)),
-        "narrow": _figures.uri(_figures.overview(digest, marked, numbers, _figures.NARROW)),
+        "wide": plots and _figures.uri(_figures.overview(digest, marked, numbers, _figures.WIDE)),
+        "narrow": plots and _figures.uri(_figures.overview(digest, marked, numbers, _figures.NARROW)),
         "bucket": digest.envelope.size,
         "undrawn": max(len(digest.model.channels) - draw.MOST_LANES, 0),
         "facts": digest.facts(),

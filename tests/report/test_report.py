@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 import jaxfd
 from jaxfd import Recording, cli, isolation, location, plot, report
 from jaxfd.io.library_file import save_library
-from jaxfd.report import Digest, _digest
+from jaxfd.report import Digest, _digest, _page
 from jaxfd.report._envelope import SCORE
 from jaxfd.stream import Stream
 from tests.signals import fitted, machine
@@ -177,3 +177,12 @@ def test_ten_million_rows_stay_under_five_megabytes_and_keep_a_spike():
     assert len(source.encode()) < 5e6
     assert digest.shown()[0].start <= 6_123_457 < digest.shown()[0].stop, digest.shown()[:3]
     assert any(re.fullmatch(r"59\d.* to 5\d{3}", text) for text in Page(source).figures[0].itertext())
+
+
+def test_a_full_page_keeps_the_plots_of_faults(monkeypatch):
+    monkeypatch.setattr(_page, "PLOT_BYTES", 1)
+    page = report.html([jaxfd.detect(model(), recording()), result()])
+    healthy, faulty = page.split("<section")[1:]
+    assert "no room" in healthy
+    assert "<img" not in healthy
+    assert "<img" in faulty
