@@ -65,26 +65,37 @@ def isolate(
     reading: Reading,
     library: Annotated[Path, Argument(metavar="LIBRARY", help="A library from learn-faults.")],
     files: Recordings,
-    events: Annotated[bool, Option("--events", help="Name each event, in place of each file.")] = False,
+    events: Annotated[bool, Option("--events", help="Name each clear event, not each file.")] = False,
     json: Json = False,
 ) -> None:
     """Name the fault in recordings. A score above 1 means that it is unlike every example."""
     from jaxfd import isolation
+    from jaxfd.findings import Findings
     from jaxfd.io.library_file import load_library
 
     known, first = load_library(library), reading.span()[0]
     summaries: list[dict[str, Any]] = []
     for path in files:
         run = reading.read(path, known.model)
+        stream, findings = jaxfd.Stream(known.model), Findings(known.model, endless=True)
+        updates = stream.push(run), stream.flush()
+        for update, piece in zip(updates, (run, None), strict=True):
+            findings.add(update, piece)
+        about = {"file": path, "verdict": findings.verdict()[0]}
         if not events:
-            summaries.append({"file": path} | dataclasses.asdict(isolation.isolate(known, run)))
+            summaries.append(about | dataclasses.asdict(isolation.isolate(known, run)))
+            if about["verdict"] == "healthy":
+                terminal.note(f"warning: the model detects no fault in {path}, so a name for it may be wrong")
             continue
         named = [
             {"start": first + event.start, "stop": first + event.stop}
             | dataclasses.asdict(isolation.isolate(known, run, rows=slice(event.start, event.stop)))
-            for event in jaxfd.detect(known.model, run).events
+            for event in (ended.event for update in updates for ended in update.ended)
+            if findings.stands_out(event)
         ]
-        summaries.append({"file": path, "events": named})
+        summaries.append(about | {"events": named})
+        if not named:
+            terminal.note(f"no event stands out in {path}")
     if json:
         terminal.as_json(summaries[0] if len(files) == 1 else {"files": summaries})
         return

@@ -50,7 +50,9 @@ def command(capsys, model, examples, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     jaxfd.save(model, "model.npz")
     runs = {f"{name}{i}": x for name, found in examples.items() for i, x in enumerate(found)}
-    for name, x in (runs | {"new": run(201, "hum", 1.5), "odd": run(202, "whine")}).items():
+    for name, x in (
+        runs | {"new": run(201, "hum", 1.5), "odd": run(202, "whine"), "quiet": run(203, "hum", 0)}
+    ).items():
         np.savetxt(f"{name}.csv", x.values, "%.4f", ",", header="a,b,c", comments="")
 
     def call(line):
@@ -77,6 +79,8 @@ def test_the_commands(command):
     last = [file["events"][-1] for file in files]
     assert [(event["fault"], event["stop"]) for event in last] == [("hum", 2000), (None, 2000)]
     assert command("isolate f.npz new.csv --events").splitlines()[-1].split()[5] == "hum"
+    quiet = json.loads(command("isolate f.npz quiet.csv --events --json"))
+    assert (quiet["verdict"], quiet["events"]) == ("healthy", [])
 
 
 def test_the_commands_explain_mistakes(command):
