@@ -77,6 +77,13 @@ class Findings:
                 "doubtful",
                 f"Possible fault: no event stands out, but {alarms / valid:.1%} of the rows alarm.",
             )
+        # Every recording loses a few rows at its ends, so only missing values or gaps lose this many.
+        total = self.counts["rows"]
+        if valid < 0.5 * (total - 2 * self.model.memory * (not self.counts["missing"])):
+            return (
+                "doubtful",
+                f"Too little to go on: no fault found, but only {valid / total:.1%} of the rows could be judged.",
+            )
         return "healthy", "No fault found." + (" The alarms are like a healthy machine's." if alarms else "")
 
     def stands_out(self, event: Event) -> bool:

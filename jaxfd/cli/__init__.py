@@ -41,7 +41,10 @@ def run(arguments: Sequence[str]) -> int:
             status = app(list(arguments) or ["--help"], prog_name="jaxfd", standalone_mode=False)
         sys.stdout.flush()
         return status or 0
-    except BrokenPipeError:
+    except (BrokenPipeError, SystemExit) as error:
+        # Typer answers a closed pipe by exiting with status 1, which is that of a mistake.
+        if not isinstance(error.__context__ if isinstance(error, SystemExit) else error, BrokenPipeError):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (KeyboardInterrupt, typer.Abort):

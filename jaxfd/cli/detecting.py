@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from jaxfd.cli import terminal
 from jaxfd.cli.files import Json, ModelFile, Reading, Recordings, check_outputs, load_model, reads
@@ -36,6 +36,17 @@ def detect(
     check_outputs([output, report], [model, *files, *([library] if library else [])])
     if output and len(files) > 1:
         raise ValueError("--output takes the scores of one file: give one file at a time")
+    if output and output.suffix.lower() in (
+        ".gz",
+        ".html",
+        ".json",
+        ".mat",
+        ".npy",
+        ".npz",
+        ".parquet",
+        ".xlsx",
+    ):
+        raise ValueError(f"--output writes CSV, so its name cannot end in {output.suffix}")
     if "-" in files and len(files) > 1:
         raise ValueError("- is watched as it arrives: give it without other files")
     from jaxfd.cli.findings import Printer
@@ -54,7 +65,7 @@ def detect(
         digests += [digest] if digest and report else []
         likely_fault = digest.likely_fault if digest and known else None
         printer = Printer(findings, "live" if path == "-" else "json" if json else "text", likely_fault)
-        with _ending_on_a_closed_pipe(), _scores_file(output, first) as write:
+        with _scores_file(output, first) as write:
             for piece in itertools.chain(reading.pieces(path, detector), [None]):
                 update = stream.flush() if piece is None else stream.push(piece)
                 printer.add(update, piece)
@@ -75,15 +86,6 @@ def _library(path: Path) -> "Library":
     from jaxfd.io.library_file import load_library
 
     return load_library(path)
-
-
-@contextlib.contextmanager
-def _ending_on_a_closed_pipe() -> Iterator[None]:
-    """With the status of SIGPIPE. Typer would give 1, which is that of a mistake."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise Exit(141) from None
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import os
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -40,6 +41,22 @@ class Reading:
             channels = self.channels.split(",")
         return {name: value for name, value in vars(self).items() if name != "rows"} | {"channels": channels}
 
+    def _renaming(self, model: "Model | None") -> tuple[str, ...] | None:
+        """The model's names, where `--channels` calls its channels by others, in its order."""
+        from jaxfd.recording import fold, listing
+
+        if model is None or not model.named or self.channels is None:
+            return None
+        given, own = ([fold(name) for name in names] for names in (self.channels.split(","), model.channels))
+        if set(own) <= set(given):
+            return None
+        if len(given) != len(own) or any(a != b and a in own for a, b in zip(given, own, strict=True)):
+            raise ValueError(
+                f"--channels needs a column for each of {listing(model.channels, 60)}, in that order, "
+                f"got {self.channels}"
+            )
+        return model.channels
+
     def span(self) -> tuple[int, int | None]:
         start, colon, stop = (part.strip() for part in (self.rows or ":").partition(":"))
         if not colon or not all(part.isdecimal() for part in (start, stop) if part):
@@ -51,7 +68,9 @@ class Reading:
         from jaxfd.io.reader import read_pieces
 
         (start, stop), seen, taken = self.span(), 0, 0
+        names = self._renaming(model)
         for piece in read_pieces(path, **self.options(model)):
+            piece = piece if names is None else dataclasses.replace(piece, channels=names)
             part = piece[max(start - seen, 0) : None if stop is None else stop - seen]
             seen, taken = seen + len(piece), taken + len(part)
             if len(part):
@@ -89,7 +108,7 @@ def load_model(path: Path) -> "Model":
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[str | Path]) -> None:
-    """Refuse, before any work is done, an output that cannot be written or that is also an input."""
+    """Refuse, before any work is done, an output that cannot be written or that is an input or looks like one."""
     taken = [path for path in inputs if path != "-"]
     for output in filter(None, outputs):
         if output.is_dir():
@@ -100,4 +119,16 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[str | Path]) 
             both_exist = output.exists() and os.path.exists(path)
             if output.samefile(path) if both_exist else output.resolve() == Path(path).resolve():
                 raise ValueError(f"will not write {output}: this command also uses it as {path}")
+        if (heading := _heading(output)) and any(heading == _heading(Path(path)) for path in inputs):
+            raise ValueError(
+                f"will not replace {output}, which looks like a recording: it begins as an input does"
+            )
         taken.append(output)
+
+
+def _heading(path: Path) -> bytes:
+    """A table's first line without its numbers. `-o *.csv`, with the output's name forgotten, must lose no file."""
+    if not path.is_file() or zipfile.is_zipfile(path):
+        return b""
+    with path.open("rb") as file:
+        return file.readline(4096).translate(None, b"0123456789+-.eE").strip()

@@ -179,3 +179,22 @@ def test_a_live_pipe_reports_before_its_end_and_stops_cleanly(folder, tmp_path, 
             process.stdin.close()
         assert process.wait(30) == (130 if ending == "Ctrl-C" else 141)
         assert process.stderr.read() == b""
+
+
+def test_channels_may_have_other_names_than_the_models(detect):
+    pd.read_csv("healthy.csv").rename(columns={"i_a": "Ia (A)", "i_b": "x"}).to_csv("other.csv", index=False)
+    found = json.loads(detect("other.csv", "--channels", "Ia (A),x,i_c,u_dc", "--json").out)
+    assert_events(found["events"], jaxfd.detect(jaxfd.load("model.npz"), jaxfd.read("healthy.csv")).events)
+    for channels in ("x,i_c", "i_c,x,Ia (A),u_dc"):
+        assert "in that order" in detect("other.csv", "--channels", channels, status=1).err
+
+
+def test_a_dead_sensor_is_not_called_healthy(detect):
+    x = machine(ROWS, seed=5)
+    x[1000:, 1] = np.nan
+    table(x).to_csv("dead.csv", index=False)
+    assert json.loads(detect("dead.csv", "--json").out)["verdict"] == "doubtful"
+
+
+def test_scores_are_not_written_under_another_formats_name(detect):
+    assert "writes CSV" in detect("healthy.csv", "-o", "scores.parquet", status=1).err

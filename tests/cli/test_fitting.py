@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,3 +81,19 @@ def test_the_short_in_a_measured_converter_is_found(data_dir, capsys):
     short = max(json.loads(capsys.readouterr().out)["events"], key=lambda event: event["peak"])
     assert 2209 <= short["start"] <= 2215
     assert short["stop"] > 2665
+
+
+def test_a_forgotten_output_name_loses_no_recording(capsys):
+    before = Path("a.csv").read_bytes()
+    assert cli.run(["fit", "-o", "a.csv", "b.csv"]) == 1
+    assert "looks like a recording" in capsys.readouterr().err
+    assert Path("a.csv").read_bytes() == before
+
+
+def test_a_closed_pipe_is_not_a_mistake(monkeypatch):
+    read, write = os.pipe()
+    os.close(read)
+    with open(write, "w") as closed, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", closed)
+        patch.setattr(sys, "stderr", sys.stderr)  # Typer replaces it.
+        assert cli.run(["fit", "a.csv", "-o", "m.npz", "--method", "linear", "--json"]) == 141
