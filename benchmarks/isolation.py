@@ -1,6 +1,5 @@
-"""How well faults are named: `python -m benchmarks.isolation [CASE...] [--method M] [--features F]`."""
+"""How well faults are named."""
 
-import argparse
 import functools
 import re
 from collections.abc import Callable, Iterator
@@ -11,7 +10,7 @@ from scipy.signal import resample_poly
 
 import jaxfd
 from benchmarks.cases import data_folder
-from benchmarks.tables import markdown
+from benchmarks.quality import parse
 from jaxfd import simulate
 from jaxfd.isolation import Isolation, isolate, learn_faults
 
@@ -141,15 +140,8 @@ def cells(row: dict[str, Any]) -> list[str]:
     return [row["case"], row["method"], str(row["trials"]), *shares, verdict]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.isolation", description=__doc__)
-    parser.add_argument("cases", nargs="*", help="regular expressions that pick cases; all by default")
-    parser.add_argument("--method", default="cfan", help="the methods, as a,b")
-    parser.add_argument("--features", default="all", choices=["all", "statistics", "sigmoid"])
-    options = parser.parse_args()
-    found = (rows("|".join(options.cases), method, options.features) for method in options.method.split(","))
-    print(markdown(COLUMNS, (cells(row) for table in found for row in table)))
-
-
-if __name__ == "__main__":
-    main()
+def run(patterns: list[str], methods: list[str]) -> Iterator[dict[str, Any]]:
+    """A method may name the library's features, as in `fnr:features=statistics`."""
+    for spec in methods:
+        method, options = parse(spec)
+        yield from (row | {"method": spec} for row in rows("|".join(patterns), method, **options))

@@ -1,6 +1,7 @@
 """What a mean over many calls cannot show of a stream: its slowest pushes, and its state after many rows."""
 
 import mmap
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +17,7 @@ from jaxfd.stream import Stream
 COLUMNS = ["row", "median, µs", "99th percentile, µs"]
 
 
-def rows(quick: bool = False) -> Iterator[dict[str, Any]]:
+def run(quick: bool) -> Iterator[dict[str, Any]]:
     """The median and the 99th percentile of single pushes, in seconds, for ours and for each installed peer."""
     for method in ["cfan", "pca"] if quick else BUILT_IN:
         job = stream.one_row(method)
@@ -33,9 +34,16 @@ def rows(quick: bool = False) -> Iterator[dict[str, Any]]:
                 times[name] += [_seconds(call) for _ in range(300)]
         for name, taken in times.items():
             yield {"name": name, "median": float(np.median(taken)), "p99": float(np.percentile(taken, 99))}
+    if sys.platform == "linux":
+        yield {"name": "linear, a long stream"} | long_stream(count=10**7 if quick else 10**8)
 
 
 def cells(row: dict[str, Any]) -> list[str]:
+    if "drift" in row:
+        found = (
+            f"{row['rows']:,} rows gain {row['bytes gained']:,} bytes, and scores drift by {row['drift']:g}"
+        )
+        return [f"{row['name']}: {found}", "", ""]
     return [row["name"], f"{row['median'] * 1e6:.1f}", f"{row['p99'] * 1e6:.1f}"]
 
 

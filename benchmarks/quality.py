@@ -1,7 +1,6 @@
 """How well each method detects, with its default options, on the cases."""
 
 import re
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -10,8 +9,9 @@ import numpy as np
 
 import jaxfd
 from benchmarks.cases import CASES, Case, data_folder
+from jaxfd.cli.fitting import _option as method_option
 
-COLUMNS = ["case", "method", "detected", "false alarms", "time", "goal"]
+COLUMNS = ["case", "method", "detected", "false alarms", "goal"]
 
 
 def run(patterns: list[str], methods: list[str]) -> Iterator[dict[str, Any]]:
@@ -24,16 +24,22 @@ def run(patterns: list[str], methods: list[str]) -> Iterator[dict[str, Any]]:
                 yield row | {"not_run": "set JAXFD_DATA to the folder of recordings"}
                 continue
             try:
-                yield row | measure(case, method)
+                bare, options = parse(method)
+                yield row | measure(case, bare, **options)
             except ValueError as error:
                 yield row | {"not_run": str(error)}
+
+
+def parse(spec: str) -> tuple[str, dict[str, Any]]:
+    """A method and its options, from text such as `cfan:adversarial=0:hidden=(100,100)`."""
+    method, *options = spec.split(":")
+    return method, dict(map(method_option, options))
 
 
 def measure(case: Case, method: str, **options: Any) -> dict[str, Any]:
     """Rates are shares of all the rows that a case names: one that cannot be judged counts as not alarming."""
     detected, false_alarms, source = defaultdict(list), [], None
     trials = list(case.trials(data_folder()))
-    start = time.perf_counter()
     for trial in trials:
         if trial.source is not source:
             source, first = trial.source, jaxfd.fit(trial.source, method, **options)
@@ -48,16 +54,18 @@ def measure(case: Case, method: str, **options: Any) -> dict[str, Any]:
         float(np.mean(false_alarms)),
     )
     met = case.goal and bool(case.of(list(rates.values())) >= case.goal and far <= 0.02)
-    return {"fdr": rates, "far": far, "seconds": time.perf_counter() - start, "met": met}
+    return {"fdr": rates, "far": far, "met": met}
 
 
 def cells(row: dict[str, Any]) -> list[str]:
     if "not_run" in row:
-        return [row["case"], row["method"], f"not run: {row['not_run']}", "", "", ""]
+        return [row["case"], row["method"], f"not run: {row['not_run']}", "", ""]
     case, rates = CASES[row["case"]], row["fdr"]
     detected = ", ".join(
         f"{name} {rate:.1%}" if len(rates) > 1 else f"{rate:.1%}" for name, rate in rates.items()
     )
     each = "" if len(rates) == 1 else "mean " if case.of is np.mean else "each "
-    goal = f"{each}{case.goal:.0%}: {'met' if row['met'] else 'SHORT'}" if case.goal else ""
-    return [row["case"], row["method"], detected, f"{row['far']:.2%}", f"{row['seconds']:.1f} s", goal]
+    # The goals are set for the default detector and its linear start.
+    judged = case.goal and row["method"] in ("cfan", "linear")
+    goal = f"{each}{case.goal:.0%}: {'met' if row['met'] else 'SHORT'}" if judged else ""
+    return [row["case"], row["method"], detected, f"{row['far']:.2%}", goal]

@@ -1,10 +1,12 @@
 """The losses of a Cycle-Flow adversarial network."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 
+from jaxfd.coupling import Pair
 from jaxfd.flows.networks import CouplingFlow, Perceptrons, log_density
 from jaxfd.flows.training import Losses, Params
 
@@ -34,7 +36,7 @@ class CycleFlow:
 
     def loss(self, params: Params, rows: jax.Array, noise: jax.Array) -> tuple[jax.Array, Losses]:
         x, context = jnp.split(rows, [self.flow.features], axis=1)
-        z, log_det = self.flow.apply(params["flow"], x, context)
+        z, log_det = cast(Pair, self.flow.apply(params["flow"], x, context))
         drawn, _ = self.flow.apply(params["flow"], noise, context, method="inverse")
         real, fake = (
             jnp.stack([jnp.hstack([a, context]).T for a in pair]) for pair in ((noise, x), (z, drawn))

@@ -1,6 +1,6 @@
 """`cfan`: the linear start, then a conditional Cycle-Flow adversarial network on its residual."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -25,7 +25,7 @@ class Cfan(linear.Linear):
 
     name: ClassVar[str] = "cfan"
     couplings: int = 4
-    hidden: tuple[int, ...] = (32, 32)
+    hidden: tuple[int, ...] = (16, 16)
     discriminator: tuple[int, ...] = (32, 32)
     adversarial: float = 0.1
     steps: int = 1500
@@ -72,7 +72,7 @@ class Cfan(linear.Linear):
         if gain < LEAST_GAIN:
             return Fitted(super().network(start, task).stage, notes)
 
-        weights = flow.apply(training.params["flow"], method="weights")
+        weights: Any = flow.apply(training.params["flow"], method="weights")
         latent = np.full_like(start.held_out, np.nan)
         latent[known[validating]] = _latents(weights, rows[validating], d)
         stage = chain(

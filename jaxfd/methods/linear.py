@@ -13,7 +13,7 @@ from jaxfd.methods.gram import gram_from, gram_root
 from jaxfd.stages import Energy, Limits, Predict, chain, lowest
 
 CHANNEL_SHARE = 0.2
-RELATION_SHARE = 0.3
+RELATION_SHARE = 0.15
 CHANNEL_WINDOW = 128
 # Long windows could see a rise in energy of a few percent, but healthy runs differ by that, and one run cannot show it.
 LEAST_RISE = (1.07, 1.15)  # For the whole residual, and along one direction.

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 Carry = Any
+Leaf = Any  # An array of a stage: NumPy while it is being fitted, JAX in a model.
 Count = jax.Array | int | None
 
 STAGE_TYPES: dict[str, type["Stage"]] = {}

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxfd.device import matmul
-from jaxfd.stages.base import Stage
+from jaxfd.stages.base import Leaf, Stage
 
 
 class Energy(Stage):
@@ -14,7 +14,7 @@ class Energy(Stage):
     of the Cycle-Flow paper), then the first one's square along each row of `directions`, (direction, channel).
     """
 
-    directions: jax.Array
+    directions: Leaf
 
     def apply(self, x: jax.Array) -> jax.Array:
         residuals = x.reshape(-1, self.directions.shape[1], x.shape[1])

@@ -5,14 +5,14 @@ import jax.numpy as jnp
 
 from jaxfd import coupling
 from jaxfd.device import matmul
-from jaxfd.stages.base import Stage
+from jaxfd.stages.base import Leaf, Stage
 from jaxfd.stages.limits import widen
 
 HISTORY = 32
 LAGS = 8
 
 
-def history_features(x: jax.Array) -> jax.Array:
+def history_features(x: Leaf) -> Leaf:
     """Where each channel is, and its recent amplitudes: (channel, HISTORY + time) -> (feature, time).
 
     Row t is described by earlier rows alone. It also takes NumPy arrays.
@@ -32,10 +32,10 @@ class Flow(Stage):
     shown, a network would extrapolate, and could explain a fault away.
     """
 
-    mean: jax.Array
-    whiten: jax.Array
-    low: jax.Array
-    high: jax.Array
+    mean: Leaf
+    whiten: Leaf
+    low: Leaf
+    high: Leaf
     weights: coupling.Weights
 
     @property

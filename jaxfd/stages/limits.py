@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxfd.fusion import unfused
 from jaxfd.stages.base import Carry, Count, Stage, remember, static, unseen
 
 Array = TypeVar("Array", jax.Array, np.ndarray)
@@ -53,6 +54,8 @@ class Limits(Stage):
             means = widen(joined, window, wider)
             worst = jnp.maximum(worst, self._ratio(level + 1, means))
             carries.append(history)
+        if len(block) >= 256:  # Fused into the reduction, the ratios above take a slower kernel.
+            worst = unfused(lambda same: same, worst)
         return tuple(carries), jnp.where(jnp.isnan(block[:, :1]), jnp.nan, worst.max(axis=0)[:, None])
 
     def _held(self, level: int, means: jax.Array) -> jax.Array:

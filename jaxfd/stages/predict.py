@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxfd.device import matmul
-from jaxfd.stages.base import Stage, static
+from jaxfd.stages.base import Leaf, Stage, static
 
 
 class Predict(Stage):
@@ -13,8 +13,8 @@ class Predict(Stage):
     taps is (lags + 1, channel, channel). With `keeps_input` the output is `u` and then `x`, for a flow's context.
     """
 
-    taps: jax.Array
-    bias: jax.Array
+    taps: Leaf
+    bias: Leaf
     keeps_input: bool = static(default=False)
 
     @property
