@@ -57,7 +57,8 @@ def limits(start: Autoregression, far: float, latent: np.ndarray | None = None) 
     )
     statistics = np.column_stack([*whole, start.along**2])
     found = calibrate(statistics, far, shares=shares, shortest=shortest, margin=start.margin, floor=ROUND_OFF)
-    return replace(found, limits=np.maximum(found.limits, found.bases * least))
+    # A long window's base is held well under its limit, so the highest base stands for the healthy mean.
+    return replace(found, limits=np.maximum(found.limits, found.bases.max(axis=0) * least))
 
 
 def notes(start: Autoregression) -> dict[str, Any]:

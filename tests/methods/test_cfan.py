@@ -107,3 +107,9 @@ def test_the_gain_is_in_nats_per_row_and_channel():
     notes = fitted("cfan").notes
     curve = np.asarray(notes["validation"])
     assert 4 * notes["flow gain"] == pytest.approx(curve[0] - np.nanmin(curve), rel=1e-4)
+
+
+def test_no_limit_lies_under_the_least_rise():
+    # With this many channels, the longest window alone could see a rise of 3%.
+    model = jaxfd.fit(np.random.default_rng(0).normal(size=(20_000, 16)), "linear", lags=0)
+    assert model.pipeline.stages[-1].limits[:, 0].min() == pytest.approx(1.07, abs=0.005)
