@@ -63,8 +63,7 @@ def contributions(model: Model, values: np.ndarray, start: int, stop: int) -> Co
         trials.append(((np.vdot(u, u) - u.size) / np.sqrt(2 * u.size), u, own))
         rows *= 4
     _, u, own = max(trials, key=lambda trial: trial[0])
-    along = np.fft.rfft(u, axis=0, norm="ortho")[:, None] @ own.directions(len(u))
-    energy = np.abs(along[:, 0]) ** 2
+    energy = (np.abs(np.fft.rfft(own.adjoint(u), axis=0, norm="ortho")) / own.gains(len(u))) ** 2
     return Contributions(energy.sum(axis=0) + energy[1:-1].sum(axis=0), len(u))
 
 
@@ -75,7 +74,7 @@ class _Filter:
         self.centre, self.spread = np.asarray(model.centre, float), np.asarray(model.spread, float)
         self.taps, self.bias = np.asarray(locator.taps, float), np.asarray(locator.bias, float)
         self.kernel = self.taps[::-1].transpose(0, 2, 1).reshape(-1, len(self.bias))
-        self.directions = functools.cache(functools.partial(_directions, self.taps))
+        self.gains = functools.cache(functools.partial(_gains, self.taps))
 
     def residual(self, values: np.ndarray, end: int, rows: int) -> np.ndarray:
         """The whitened residual of the `rows` before `end`, and zero where it is not known."""
@@ -86,12 +85,20 @@ class _Filter:
         u = as_strided(x, (rows, len(self.kernel)), x.strides).copy() @ self.kernel + self.bias
         return np.where(np.isnan(u), 0, u)
 
+    def adjoint(self, u: np.ndarray) -> np.ndarray:
+        """The residual, taken as periodic, back through the filter: (time, residual) -> (time, channel)."""
+        taps = self.taps.reshape(-1, u.shape[1])
+        u = u.take(np.arange(len(u) + len(self.taps) - 1), axis=0, mode="wrap")
+        return as_strided(u, (len(u) - len(self.taps) + 1, len(taps)), u.strides).copy() @ taps
 
-def _directions(taps: np.ndarray, rows: int) -> np.ndarray:
-    """How an error on each channel moves the residual, as conjugate unit vectors: (frequency, residual, channel)."""
-    frequencies = np.fft.rfftfreq(rows) if len(taps) > 1 else np.zeros(1)
-    response = np.tensordot(np.exp(2j * np.pi * np.outer(frequencies, np.arange(len(taps)))), taps, 1)
-    return response / np.maximum(np.linalg.norm(response, axis=1, keepdims=True), 1e-30)
+
+def _gains(taps: np.ndarray, rows: int) -> np.ndarray:
+    """How far an error on each channel moves the residual, (frequency, channel).
+
+    QR keeps the lengths in no more coordinates than taps, so memory does not grow with the channels squared.
+    """
+    phases = np.exp(2j * np.pi * np.outer(np.arange(len(taps)), np.fft.rfftfreq(rows)))
+    return np.maximum(np.linalg.norm(np.linalg.qr(taps.T, mode="r") @ phases, axis=1).T, 1e-30)
 
 
 _FILTERS: "weakref.WeakKeyDictionary[Model, list[_Filter]]" = weakref.WeakKeyDictionary()
