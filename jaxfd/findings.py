@@ -1,5 +1,6 @@
 """What has been found in a recording, gathered piece by piece: the clearest events, the verdict and the metrics."""
 
+import dataclasses
 import heapq
 
 import numpy as np
@@ -13,6 +14,8 @@ from jaxfd.tally import Tally
 SHOWN = 20
 SHOWN_WHEN_HEALTHY = 5
 USUAL_ROWS = 30_000
+BRIEF = 256  # rows
+CLEAR = 1.5  # Times the peak that stands out, for a brief event.
 
 
 def prominence(event: Event, model: Model) -> float:
@@ -88,6 +91,11 @@ class Findings:
 
     def stands_out(self, event: Event) -> bool:
         return prominence(event, self.model) > self.bar
+
+    def is_clear(self, event: Event) -> bool:
+        """Whether its fault is worth naming. The echo of a strong transient can just stand out, and shows none."""
+        brief = event.stop - event.start < BRIEF
+        return self.stands_out(dataclasses.replace(event, peak=event.peak / CLEAR) if brief else event)
 
     def shown(self) -> list[Event]:
         """The events worth a look, clearest first: those that stand out, or else a few of the others."""

@@ -91,11 +91,11 @@ def isolate(
             {"start": first + event.start, "stop": first + event.stop}
             | dataclasses.asdict(isolation.isolate(known, run, rows=slice(event.start, event.stop)))
             for event in (ended.event for update in updates for ended in update.ended)
-            if findings.stands_out(event)
+            if findings.is_clear(event)
         ]
         summaries.append(about | {"events": named})
         if not named:
-            terminal.note(f"no event stands out in {path}")
+            terminal.note(f"no event in {path} is clear enough to name")
     if json:
         terminal.as_json(summaries[0] if len(files) == 1 else {"files": summaries})
         return

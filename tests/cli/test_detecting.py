@@ -198,3 +198,10 @@ def test_a_dead_sensor_is_not_called_healthy(detect):
 
 def test_scores_are_not_written_under_another_formats_name(detect):
     assert "writes CSV" in detect("healthy.csv", "-o", "scores.parquet", status=1).err
+
+
+def test_an_event_that_barely_stands_out_is_not_clear(folder):
+    findings = Findings(jaxfd.load(folder / "model.npz"))
+    events = [Event(0, rows, None, None, peak) for rows, peak in ((23, 2.1), (23, 3.1), (300, 2.1))]
+    assert all(map(findings.stands_out, events))
+    assert list(map(findings.is_clear, events)) == [False, True, True]
