@@ -167,3 +167,13 @@ def test_a_users_stage_joins_a_chain_and_is_saved(tmp_path):
         jaxfd.detect(jaxfd.load(tmp_path / "mine.npz"), X[:2500]).score,
         reference.run(model.pipeline, smooth)[:, 0],
     )
+
+
+class Forgetful(Stage):
+    def apply(self, x):
+        return x[:, 1:] - x[:, :-1]
+
+
+def test_a_stage_that_understates_its_memory_is_told():
+    with pytest.raises(ValueError, match="check its `memory`"):
+        Forgetful()(jnp.ones((5, 2)))

@@ -79,7 +79,7 @@ class Cfan(linear.Linear):
             Predict(start.taps, start.bias, keeps_input=True),
             Flow(mean, whiten, low, high, weights),
             Energy(start.directions),
-            linear.limits(start, task.far, latent),
+            linear.limits(start, task, latent),
         )
         return Fitted(stage, notes)
 

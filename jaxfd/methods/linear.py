@@ -41,11 +41,11 @@ class Linear(Method):
         return Fitted(lowest(fitted.stage, second.stage), second.notes)
 
     def network(self, start: Autoregression, task: Task) -> Fitted:
-        stage = chain(Predict(start.taps, start.bias), Energy(start.directions), limits(start, task.far))
+        stage = chain(Predict(start.taps, start.bias), Energy(start.directions), limits(start, task))
         return Fitted(stage, notes(start))
 
 
-def limits(start: Autoregression, far: float, latent: np.ndarray | None = None) -> Limits:
+def limits(start: Autoregression, task: Task, latent: np.ndarray | None = None) -> Limits:
     """Limits for the whole residual, a flow's held-out `latent` if any, each channel and each relation."""
     whole = [np.mean(u**2, axis=1) for u in (start.held_out, latent) if u is not None]
     d = len(start.bias)
@@ -56,7 +56,12 @@ def limits(start: Autoregression, far: float, latent: np.ndarray | None = None) 
         + [(RELATION_SHARE, 1 if row.any() else np.inf, LEAST_RISE[1]) for row in start.directions[d:]]
     )
     statistics = np.column_stack([*whole, start.along**2])
-    found = calibrate(statistics, far, shares=shares, shortest=shortest, margin=start.margin, floor=ROUND_OFF)
+    # Rows close up over a hole, or scattered missing values would leave no long window. The ends of runs stay.
+    kept = ~np.isnan(statistics[:, 0])
+    kept[np.cumsum([len(run) + 1 for run in task.runs]) - 1] = True
+    found = calibrate(
+        statistics[kept], task.far, shares=shares, shortest=shortest, margin=start.margin, floor=ROUND_OFF
+    )
     # A long window's base is held well under its limit, so the highest base stands for the healthy mean.
     return replace(found, limits=np.maximum(found.limits, found.bases.max(axis=0) * least))
 

@@ -59,7 +59,13 @@ class Stage:
     def step(self, carry: Carry, block: jax.Array, count: Count = None) -> tuple[Carry, jax.Array]:
         """Advance by a block of any length. With `count`, rows from there on are padding and leave no trace."""
         carry, x = remember(carry, block.T, count)
-        return carry, _apply(self, x).T
+        output = _apply(self, x).T
+        if len(output) != len(block):
+            raise ValueError(
+                f"{type(self).__name__}.apply gave {len(output)} rows for {len(block)} new ones and {self.memory} "
+                "earlier ones: it must give one for each new row, so check its `memory`"
+            )
+        return carry, output
 
     def __call__(self, x: jax.Array) -> jax.Array:
         """The outputs for a recording taken as one block."""

@@ -113,3 +113,11 @@ def test_no_limit_lies_under_the_least_rise():
     # With this many channels, the longest window alone could see a rise of 3%.
     model = jaxfd.fit(np.random.default_rng(0).normal(size=(20_000, 16)), "linear", lags=0)
     assert model.pipeline.stages[-1].limits[:, 0].min() == pytest.approx(1.07, abs=0.005)
+
+
+def test_scattered_missing_rows_in_fitting_keep_the_long_windows():
+    x = machine(20_000)
+    x[np.random.default_rng(0).random(len(x)) < 0.003, 1] = np.nan
+    model = fit(x, "linear")
+    assert model.pipeline.stages[-1].windows[-1] == 2048
+    assert jaxfd.detect(model, machine(20_000, seed=1)).alarm.mean() < 0.02
