@@ -10,6 +10,7 @@ pages                rewrite the figures in docs/ from benchmarks/results/
 """
 
 import argparse
+import contextlib
 import importlib
 import json
 import re
@@ -84,7 +85,10 @@ def main() -> int:
         "growth": (options.rows, options.quick),
         "latency": (options.quick,),
     }
-    rows = list(kind.run(*arguments.get(job, (options.rows, methods))))
+    rows = []
+    with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C keeps the rows that are done.
+        for row in kind.run(*arguments.get(job, (options.rows, methods))):
+            rows.append(row)
     if not rows:
         parser.error(f"no row matches {' '.join(options.rows)}")
     result = {"kind": name, "command": _command(), "machine": machine.describe(), "rows": rows}

@@ -81,7 +81,7 @@ def adapt(model: Model, healthy: Any, seed: int = 0, *, progress: Progress | Non
 def _counts(runs: list[Recording], ready: Healthy, earlier: Mapping[str, Any]) -> dict[str, Any]:
     """The rows used and left out: one entry for the fit, and one for each adaptation."""
     counts = {"rows": ready.rows, "unused rows": sum(map(len, runs)) - ready.rows}
-    return {name: np.append(np.asarray(earlier.get(name, ())), count) for name, count in counts.items()}
+    return {name: np.array([*np.asarray(earlier.get(name, ())), count]) for name, count in counts.items()}
 
 
 def score(model: Model, x: Any) -> jax.Array:
