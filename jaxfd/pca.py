@@ -130,7 +130,9 @@ def _fit(x: jax.Array) -> Components:
 @functools.partial(jax.jit, static_argnums=2)
 def _statistics(components: Components, x: jax.Array, sizes: tuple[int, ...]) -> jax.Array:
     mean, whiten, weighing = components.mean[None], components.whiten, weights(components.variances, sizes)
-    if len(whiten) <= FEW_CHANNELS:  # One loop, from a row to its statistics.
+    few = len(whiten) <= FEW_CHANNELS
+    # One loop, from a row to its statistics. JAX 0.12 no longer vectorises it on a CPU, and it takes 13 times as long.
+    if few and by_platform(cpu=jax.__version_info__ < (0, 12), accelerator=True):
         centred = [x[:, k, None] - mean[0, k] for k in range(len(whiten))]
         squares = (functools.reduce(jnp.add, map(jnp.multiply, axis, centred)) ** 2 for axis in whiten)
         return functools.reduce(jnp.add, map(jnp.multiply, squares, weighing.T[:, None]))
@@ -143,8 +145,12 @@ def _statistics(components: Components, x: jax.Array, sizes: tuple[int, ...]) ->
 
     def write(i: jax.Array, y: jax.Array) -> jax.Array:
         """The last block overlaps the one before, because dynamic slices stay within bounds."""
-        scores = matmul(project, (lax.dynamic_slice_in_dim(x, i * CACHED_ROWS, CACHED_ROWS) - mean).T)
-        sums = jnp.stack([sum(row**2 for row in scores[a:b]) for a, b in spans])
+        centred = (lax.dynamic_slice_in_dim(x, i * CACHED_ROWS, CACHED_ROWS) - mean).T
+        if few:
+            sums = quadratic(weighing, whiten, centred)
+        else:
+            scores = matmul(project, centred)
+            sums = jnp.stack([sum(row**2 for row in scores[a:b]) for a, b in spans])
         return lax.dynamic_update_slice_in_dim(y, sums.T, i * CACHED_ROWS, 0)
 
     y = jnp.zeros_like(x, jnp.result_type(x, mean), shape=(len(x), len(spans)))

@@ -51,10 +51,16 @@ class Cfan(linear.Linear):
         if len(known) < FEWEST_ROWS:
             return super().network(start, task)
 
-        mean, whiten = _whitening(features[evenly(known, 2**15)])
-        context = (features[known] - mean) @ whiten.T
-        low, high = np.quantile(context[evenly(np.arange(len(known)), 2**15)], [0.001, 0.999], axis=0)
-        rows = np.hstack([start.held_out[known], np.clip(context, low, high)], dtype=np.float32)
+        sample = features[evenly(known, 2**15)]
+        mean, whiten = _whitening(sample)
+        low, high = np.quantile((sample - mean) @ whiten.T, [0.001, 0.999], axis=0)
+        rows = np.empty((len(known), d + len(whiten)), np.float32)
+        for at in range(
+            0, len(known), 2**14
+        ):  # In pieces, since the context is ten times the size of the rows.
+            part = known[at : at + 2**14]
+            context = np.clip((features[part] - mean) @ whiten.T, low, high)
+            rows[at : at + 2**14] = np.hstack([start.held_out[part], context])
         # Every fourth of twenty stretches validates, so that both parts see each condition.
         validating = np.arange(len(rows)) * 20 // len(rows) % 4 == 3
         flow = flows.CouplingFlow(d, len(whiten), self.couplings, self.hidden)
