@@ -120,7 +120,7 @@ def detect(model: Model, x: Any, *, k: int = 1, n: int = 1, merge: int = 16) -> 
     run = inputs.for_model(model, x)
     values, inserted = inputs.unbroken(run)
     scores = np.delete(blocks.sweep_host(model.pipeline, values, np.asarray(model.centre))[:, 0], inserted)
-    return Detection(scores, rule.alarms(scores), ~np.isnan(scores), run, rule, model)
+    return Detection.of(scores, run, rule, model)
 
 
 def _on_device(model: Model) -> Model:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from scipy.linalg import lapack
 
-from jaxfd.rows import stretches
+from jaxfd.rows import depths, stretches
 
 LAGS = (0, 1, 2, 4, 8, 16, 32)
 RIDGES = (1e-7, 1e-5, 1e-3, 1e-1)
@@ -61,7 +61,7 @@ def fit(
     """
     d = runs[0].shape[1]
     x = join(runs)
-    depth = _depth(x)
+    depth = depths(x)
     orders = _orders(depth, d, lags, source)
     usable = depth > orders[-1]
     folds = _folds([len(run) for run in runs], usable)
@@ -135,12 +135,6 @@ def fit(
 def join(runs: list[np.ndarray]) -> np.ndarray:
     """The runs in one array, each followed by a row of NaN, so that no window spans two."""
     return np.vstack([part for run in runs for part in (run, np.full((1, run.shape[1]), np.nan))])
-
-
-def _depth(x: np.ndarray) -> np.ndarray:
-    """How many complete rows in succession end at each row."""
-    row = np.arange(len(x))
-    return row - np.maximum.accumulate(np.where(np.isnan(x.sum(axis=1)), row, -1))
 
 
 def _orders(depth: np.ndarray, d: int, lags: int | None, source: np.ndarray | None) -> list[int]:

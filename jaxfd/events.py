@@ -67,6 +67,11 @@ class Detection:
     rule: Rule
     model: Model
 
+    @classmethod
+    def of(cls, score: np.ndarray, recording: Recording, rule: Rule, model: Model) -> "Detection":
+        """The result that these scores, one for each row of the recording, give under the rule."""
+        return cls(score, rule.alarms(score), ~np.isnan(score), recording, rule, model)
+
     @functools.cached_property
     def missing(self) -> int:
         """How many rows hold a missing value."""

@@ -119,7 +119,7 @@ def detect(
     values, inserted = zip(*map(inputs.unbroken, runs), strict=True)
     swept = batch.sweep(fleet.stacked.pipeline, values, np.asarray(fleet.stacked.centre), _mesh(devices))
     return [
-        Detection(scores, rule.alarms(scores), ~np.isnan(scores), run, rule, model)
+        Detection.of(scores, run, rule, model)
         for scores, run, model in zip(map(np.delete, swept, inserted), runs, fleet, strict=True)
     ]
 

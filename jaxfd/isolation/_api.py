@@ -14,7 +14,7 @@ from jaxfd.isolation._signature import signature
 from jaxfd.isolation._whitening import whitening
 from jaxfd.model import Model
 from jaxfd.recording import Recording
-from jaxfd.stages import Chain, Predict, Stage, chain
+from jaxfd.stages import Predict, Stage, chain
 
 FEATURES = ("all", "statistics", "sigmoid")
 MAX_CHANNELS = 128
@@ -125,7 +125,6 @@ def _span(rows: Any, length: int) -> tuple[int, int]:
 
 
 def _scale(model: Model) -> Stage:
-    assert isinstance(model.pipeline, Chain)
     return model.pipeline.stages[0]
 
 

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 
+from jaxfd.rows import depths
 from jaxfd.stages import Predict
 
 LAGS = (32, 16, 8, 4, 2, 1, 0)
@@ -21,10 +22,10 @@ def whitening(runs: list[np.ndarray], faulty: list[np.ndarray]) -> Predict:
     or the filter would learn to remove an offset.
     """
     d, rng = runs[0].shape[1], np.random.default_rng(0)
-    depths = [_depth(x) for x in runs]
-    lags = next(lags for lags in LAGS if _supported(lags, d, depths, faulty))
+    run_depths = [depths(x) for x in runs]
+    lags = next(lags for lags in LAGS if _supported(lags, d, run_depths, faulty))
     gram, count = np.zeros((d * (lags + 1),) * 2), 0.0
-    for x, depth, chosen in zip(runs, depths, faulty, strict=True):
+    for x, depth, chosen in zip(runs, run_depths, faulty, strict=True):
         sample = rng.permutation(np.flatnonzero(depth > lags))[:SAMPLE]
         for rows, weight in ((sample[chosen[sample]], FAULTY_WEIGHT), (sample[~chosen[sample]], 1)):
             if not len(rows):
@@ -41,15 +42,9 @@ def whitening(runs: list[np.ndarray], faulty: list[np.ndarray]) -> Predict:
     )
 
 
-def _depth(x: np.ndarray) -> np.ndarray:
-    """How many known rows in a row end at each row."""
-    rows = np.arange(len(x))
-    return rows - np.maximum.accumulate(np.where(np.isnan(x.sum(axis=1)), rows, -1))
-
-
-def _supported(lags: int, channels: int, depths: list[np.ndarray], faulty: list[np.ndarray]) -> bool:
+def _supported(lags: int, channels: int, run_depths: list[np.ndarray], faulty: list[np.ndarray]) -> bool:
     """Whether there are rows enough to fit this many lags, and every example keeps most of its fault."""
-    rows = sum(min(int(np.sum(depth > lags)), SAMPLE) for depth in depths)
-    faults = (depth[chosen] for depth, chosen in zip(depths, faulty, strict=True))
+    rows = sum(min(int(np.sum(depth > lags)), SAMPLE) for depth in run_depths)
+    faults = (depth[chosen] for depth, chosen in zip(run_depths, faulty, strict=True))
     kept = all(np.mean(depth[depth > 0] > lags) >= 0.75 for depth in faults)
     return kept and lags * channels <= min(MAX_REGRESSORS, rows / ROWS_PER_REGRESSOR)

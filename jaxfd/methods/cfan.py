@@ -55,9 +55,8 @@ class Cfan(linear.Linear):
         mean, whiten = _whitening(sample)
         low, high = np.quantile((sample - mean) @ whiten.T, [0.001, 0.999], axis=0)
         rows = np.empty((len(known), d + len(whiten)), np.float32)
-        for at in range(
-            0, len(known), 2**14
-        ):  # In pieces, since the context is ten times the size of the rows.
+        # In pieces, since the context is ten times the size of the rows.
+        for at in range(0, len(known), 2**14):
             part = known[at : at + 2**14]
             context = np.clip((features[part] - mean) @ whiten.T, low, high)
             rows[at : at + 2**14] = np.hstack([start.held_out[part], context])

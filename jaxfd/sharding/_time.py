@@ -48,7 +48,7 @@ def detect(
     parts = batch.sweep(copies[0], pieces, copies[1], mesh)
     kept = [part[min(start, before) :][:own] for part, start in zip(parts, starts, strict=True)]
     scores = np.delete(np.concatenate(kept), inserted)
-    return Detection(scores, rule.alarms(scores), ~np.isnan(scores), run, rule, model)
+    return Detection.of(scores, run, rule, model)
 
 
 @functools.partial(jax.jit, static_argnums=3)
