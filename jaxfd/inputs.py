@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxfd.model import Model
-from jaxfd.recording import Recording, as_recording, by_position
+from jaxfd.recording import Recording, as_recording, by_position, sampling
+from jaxfd.stages.holes import LONGEST_HOLE
 
 MAX_CHANNELS = 2048
 RATE_TOLERANCE = 0.01
@@ -68,10 +69,23 @@ def rate_of(runs: list[Recording]) -> float:
 
 
 def unbroken(run: Recording) -> tuple[np.ndarray, np.ndarray]:
-    """The values with a row of NaN in each gap in time, which restarts every window, and where those rows are."""
+    """The values with rows of NaN in each gap in time, and where those rows are."""
+    before = fillers(run)
+    values = np.insert(run.values, before, np.nan, axis=0) if len(before) else run.values
+    return values, before + np.arange(len(before))
+
+
+def fillers(run: Recording) -> np.ndarray:
+    """The row before which each row of NaN goes: one in a short gap, and enough in any other to restart the windows."""
     gaps = run.gaps()
-    values = np.insert(run.values, gaps, np.nan, axis=0) if len(gaps) else run.values
-    return values, gaps + np.arange(len(gaps))
+    if run.time is None or not len(gaps):
+        return gaps
+    time = np.concatenate([[np.nan if run.previous is None else run.previous], run.time])
+    stamped = np.flatnonzero(np.isfinite(time))
+    steps = time[gaps + 1] - time[stamped[np.searchsorted(stamped, gaps + 1) - 1]]
+    # The longest step that is not a gap is about two usual ones.
+    short = (steps > 0) & (steps <= LONGEST_HOLE / 2 * (run.max_step or sampling(time)[1] or 0))
+    return np.repeat(gaps, np.where(short, 1, LONGEST_HOLE + 1))
 
 
 def _check_rate(rate: float, expected: float) -> None:

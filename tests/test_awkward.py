@@ -161,12 +161,28 @@ def test_many_lengths_share_a_program(method):
 
 
 @every_method
-def test_a_gap_in_time_restarts_the_windows(method):
-    rows = np.r_[0:3000, 3007:8000]
-    result = jaxfd.detect(fitted(method), Recording(L[rows], time=rows / 1e4))
-    after = jaxfd.detect(fitted(method), L[3007:])
+@pytest.mark.parametrize("jump", [0.1, -0.1])
+def test_a_long_gap_in_time_restarts_the_windows(method, jump):
+    time = np.arange(8000) / 1e4 + jump * (np.arange(8000) >= 3000)
+    result = jaxfd.detect(fitted(method), Recording(L, time=time))
+    after = jaxfd.detect(fitted(method), L[3000:])
     np.testing.assert_array_equal(result.valid[3000:], after.valid)
     np.testing.assert_allclose(result.score[3000:], after.score, atol=0.02)
+
+
+@pytest.mark.parametrize("absent", [False, True], ids=["as NaN", "absent"])
+def test_frequent_missing_rows_hide_no_small_fault(absent):
+    model, rng = jaxfd.fit(machine(20_000), "linear", lags=32), np.random.default_rng(0)
+    lost = rng.random(len(L)) < 0.01
+    faulty = L + [0, 0, 0, 0.35] * rng.normal(size=L.shape)
+
+    def holed(x):
+        if absent:
+            return Recording(x[~lost], time=np.flatnonzero(~lost) / 1e4)
+        return np.where(lost[:, None], np.nan, x)
+
+    assert rate(model, holed(L)) <= 0.02
+    assert rate(model, holed(faulty), slice(3000, None)) > 0.95
 
 
 @every_method

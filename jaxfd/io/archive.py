@@ -11,11 +11,12 @@ import jax
 import numpy as np
 
 from jaxfd.io.atomic import replacing
+from jaxfd.io.migrations import upgraded
 from jaxfd.stages.base import STAGE_TYPES, Stage
 
 T = TypeVar("T")
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2**30
 
 
@@ -49,7 +50,8 @@ def read(path: str | os.PathLike, kind: str, check: Callable[[Any], T], **others
                 raise _Refusal(f"a newer jaxfd saved it, in format {manifest['version']}: upgrade jaxfd")
             if manifest["kind"] not in checks:
                 raise _Refusal(f"it holds a {manifest['kind']}, not a {kind}")
-            return checks[manifest["kind"]](_decode(manifest["content"], arrays))
+            content = _decode(manifest["content"], arrays)
+            return checks[manifest["kind"]](upgraded(content, manifest["kind"], manifest["version"]))
         except _Refusal as refusal:
             raise ValueError(f"cannot load {path}: {refusal}") from None
         except Exception as error:

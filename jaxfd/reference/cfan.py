@@ -70,15 +70,25 @@ def energy(stage: Any, x: np.ndarray) -> np.ndarray:
 
 
 def limits(stage: Any, x: np.ndarray) -> np.ndarray:
+    """Windows hold judged rows alone. They span no hole of over 256 rows, and at most four times their length."""
     limit, base, cap = (np.asarray(a, x.dtype)[:, None] for a in (stage.limits, stage.bases, stage.caps))
-    means = np.asfortranarray(x)  # Each statistic in one piece, which NumPy goes through faster.
+    rows = np.flatnonzero(~np.isnan(x[:, 0]))
+    steps = np.diff(rows, prepend=rows[:1])
+    places = np.cumsum(np.where(steps > 257, 10**9, steps)) if (steps > 1).any() else None
+    judged = x[len(x) - len(rows) :] if places is None and len(rows) and rows[-1] == len(x) - 1 else x[rows]
+    means = np.asfortranarray(judged)  # Each statistic in one piece, which NumPy goes through faster.
     worst = np.fmax((means - base[0]) / (limit[0] - base[0]), 0)
     for level, (window, wider) in enumerate(itertools.pairwise(stage.windows), 1):
         held = np.minimum(means, cap[level - 1])
         np.copyto(held, base[level - 1], where=means > 1e4 * cap[level - 1])
         means = _means(held, window, wider)
-        np.fmax(worst, (means - base[level]) / (limit[level] - base[level]), out=worst)
-    return np.where(np.isnan(x[:, 0]), np.nan, worst.max(axis=1))[:, None]
+        ratios = (means - base[level]) / (limit[level] - base[level])
+        if places is not None:
+            ratios[wider - 1 :][places[wider - 1 :] - places[: 1 - wider] > 4 * (wider - 1)] = 0
+        np.fmax(worst, ratios, out=worst)
+    scores = np.full((len(x), 1), np.nan, x.dtype)
+    scores[rows, 0] = worst.max(axis=1)
+    return scores
 
 
 def _means(x: np.ndarray, window: int, wider: int) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxfd.inputs import fillers
 from jaxfd.recording import Recording, sampling
 
 ENOUGH = 256  # Fewer stamps, if they are rounded, give a wrong rate.
@@ -29,7 +30,7 @@ class Clock(NamedTuple):
         return Clock(first[:SETTLED].copy(), rate if len(first) >= ENOUGH else None, max_step)
 
     def gaps(self, time: np.ndarray, rows: int, max_step: float | None) -> np.ndarray:
-        """Which of the last `rows` stamps follow a gap. A recording's own `max_step` comes first."""
+        """Which of the last `rows` stamps follow a gap, as `fillers`. A recording's own `max_step` comes first."""
         run = Recording(time[:, None], time=time, max_step=max_step or self.max_step or np.inf)
-        gaps = run.gaps() - (len(time) - rows)
+        gaps = fillers(run) - (len(time) - rows)
         return gaps[gaps >= 0]

@@ -40,7 +40,7 @@ class Scorer:
         self._restart()
 
     def push(self, values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-        """The scores of the rows that are now final. A row of NaN in each gap restarts every window."""
+        """The scores of the rows that are now final. A row of NaN goes before each row in `gaps`."""
         if len(gaps):
             values = np.insert(values, gaps, np.nan, axis=0)
             self._unwanted = np.r_[self._unwanted, gaps + np.arange(len(gaps)) + self._delay]
