@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxfd.model import Model
 from jaxfd.recording import Recording, as_recording, by_position, sampling
-from jaxfd.stages.holes import LONGEST_HOLE
+from jaxfd.stages.holes import RECENT
 
 MAX_CHANNELS = 2048
 RATE_TOLERANCE = 0.01
@@ -83,9 +83,9 @@ def fillers(run: Recording) -> np.ndarray:
     time = np.concatenate([[np.nan if run.previous is None else run.previous], run.time])
     stamped = np.flatnonzero(np.isfinite(time))
     steps = time[gaps + 1] - time[stamped[np.searchsorted(stamped, gaps + 1) - 1]]
-    # The longest step that is not a gap is about two usual ones.
-    short = (steps > 0) & (steps <= LONGEST_HOLE / 2 * (run.max_step or sampling(time)[1] or 0))
-    return np.repeat(gaps, np.where(short, 1, LONGEST_HOLE + 1))
+    # `max_step` is 1.6 to 2.5 rows, so a short gap would be closed up over even if each lost row were NaN.
+    short = (steps > 0) & (steps <= RECENT / 4 * (run.max_step or sampling(time)[1] or 0))
+    return np.repeat(gaps, np.where(short, 1, RECENT))
 
 
 def _check_rate(rate: float, expected: float) -> None:

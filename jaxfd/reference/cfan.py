@@ -70,25 +70,23 @@ def energy(stage: Any, x: np.ndarray) -> np.ndarray:
 
 
 def limits(stage: Any, x: np.ndarray) -> np.ndarray:
-    """Windows hold judged rows alone. They span no hole of over 256 rows, and at most four times their length."""
+    """Windows close up over a row that is not judged, if a quarter of the last 512 rows were."""
     limit, base, cap = (np.asarray(a, x.dtype)[:, None] for a in (stage.limits, stage.bases, stage.caps))
-    rows = np.flatnonzero(~np.isnan(x[:, 0]))
-    steps = np.diff(rows, prepend=rows[:1])
-    places = np.cumsum(np.where(steps > 257, 10**9, steps)) if (steps > 1).any() else None
-    judged = x[len(x) - len(rows) :] if places is None and len(rows) and rows[-1] == len(x) - 1 else x[rows]
-    means = np.asfortranarray(judged)  # Each statistic in one piece, which NumPy goes through faster.
+    judged = ~np.isnan(x[:, 0])
+    rows: Any = slice(None)
+    if len(x) and not judged[judged.argmax() :].all():
+        known = np.cumsum(judged)
+        rows = judged | (known - np.pad(known, (512, 0))[: len(x)] < 128)
+    means = np.asfortranarray(x[rows])  # Each statistic in one piece, which NumPy goes through faster.
     worst = np.fmax((means - base[0]) / (limit[0] - base[0]), 0)
     for level, (window, wider) in enumerate(itertools.pairwise(stage.windows), 1):
         held = np.minimum(means, cap[level - 1])
         np.copyto(held, base[level - 1], where=means > 1e4 * cap[level - 1])
         means = _means(held, window, wider)
-        ratios = (means - base[level]) / (limit[level] - base[level])
-        if places is not None:
-            ratios[wider - 1 :][places[wider - 1 :] - places[: 1 - wider] > 4 * (wider - 1)] = 0
-        np.fmax(worst, ratios, out=worst)
-    scores = np.full((len(x), 1), np.nan, x.dtype)
-    scores[rows, 0] = worst.max(axis=1)
-    return scores
+        np.fmax(worst, (means - base[level]) / (limit[level] - base[level]), out=worst)
+    scores = np.empty(len(x), x.dtype)
+    scores[rows] = worst.max(axis=1)
+    return np.where(judged, scores, np.nan)[:, None]
 
 
 def _means(x: np.ndarray, window: int, wider: int) -> np.ndarray:

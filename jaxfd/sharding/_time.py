@@ -16,7 +16,7 @@ from jaxfd.recording import by_position
 from jaxfd.sharding import batch
 from jaxfd.sharding.batch import AXIS, SPLIT, WHOLE, Devices
 from jaxfd.stages.base import Chain, Lowest, Stage
-from jaxfd.stages.holes import REACH
+from jaxfd.stages.holes import reach
 
 
 def score(model: Model, x: Any, devices: Devices | None = None) -> jax.Array:
@@ -77,7 +77,7 @@ def _score(pipeline: Chain, centre: jax.Array, x: jax.Array, mesh: Mesh) -> jax.
 def _cut(stage: Stage, rows: int, devices: int) -> tuple[int, int]:
     """How many rows a device reads before its own, and how many are its own. Both keep the wavelets' grid."""
     grid = _grid(stage)
-    before = -(-(REACH * stage.memory - stage.delay) // grid) * grid
+    before = -(-(reach(stage.memory) - stage.delay) // grid) * grid
     return before, -(-max(-(-rows // devices), before, stage.delay, 1) // grid) * grid
 
 

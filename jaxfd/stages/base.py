@@ -40,7 +40,7 @@ class Stage:
 
     @property
     def memory(self) -> int:
-        """How many earlier rows an output depends on. With rows missing, `holes.REACH` times as many at most."""
+        """How many earlier rows an output depends on. Missing rows stretch that: see `holes.reach`."""
         return 0
 
     @property

@@ -1,4 +1,8 @@
-"""Close rows up over the holes that missing values leave, so that long windows still fill."""
+"""Close rows up over the holes that missing values leave, so that long windows still fill.
+
+A row that cannot be judged is dropped if one in SPARSEST of the last RECENT rows could be. Otherwise it stays, and
+restarts the windows, as it does at the start of a recording and deep in a long hole.
+"""
 
 from typing import NamedTuple
 
@@ -7,64 +11,56 @@ import jax.numpy as jnp
 
 from jaxfd.stages.base import Count, remember
 
-LONGEST_HOLE = 256  # In rows that cannot be judged. A longer one restarts the windows.
-REACH = 4  # A window finds its rows among this many times as many, or is left out.
+RECENT = 512
+SPARSEST = 4
 
 
-class Places(NamedTuple):
-    """Where the latest judged rows lay, (1, row), and how many rows have been skipped since the last of them.
+def reach(memory: int) -> int:
+    """The most earlier rows that an output can depend on when rows are missing, from how many it does otherwise."""
+    return memory and SPARSEST * memory + 2 * RECENT
 
-    Only differences between places are used, so they may wrap round.
-    """
 
-    latest: jax.Array
-    skipped: jax.Array
+class Recent(NamedTuple):
+    """1 for each of the last RECENT rows that was judged, and 0 for the others, (1, RECENT)."""
+
+    judged: jax.Array
 
     @classmethod
-    def start(cls, block: jax.Array, rows: int) -> "Places":
-        zeros = jnp.zeros_like(block, jnp.int32, shape=(1, rows))
-        return cls(zeros + jnp.arange(rows, dtype=jnp.int32)[None], zeros[0, 0])
+    def start(cls, block: jax.Array) -> "Recent":
+        return cls(jnp.zeros_like(block, jnp.float32, shape=(1, RECENT)))
 
 
 class Closed(NamedTuple):
-    """`x`, (feature, time), starts with the `count` judged rows. Row t of the block went to `rank[t]`.
-
-    `places`, (1, earlier + time), are those of the earlier judged rows and then of these.
-    """
+    """`x`, (feature, time), starts with the `count` rows that stay. Row t of the block went to `rank[t]`."""
 
     x: jax.Array
     count: jax.Array
     rank: jax.Array
-    places: jax.Array
-
-    def within_reach(self, window: int) -> jax.Array:
-        """Whether the `window` judged rows that end at each row lie close enough together, (1, time)."""
-        start = self.places.shape[1] - self.x.shape[1]
-        return self.places[:, start:] - self.places[:, start - window + 1 : 1 - window] <= REACH * (
-            window - 1
-        )
 
 
-def close_up(before: Places, x: jax.Array, count: Count) -> tuple[Places, Closed]:
-    """Move the rows of `x`, (feature, time), whose first feature is known, to its front."""
-    rows = jnp.arange(x.shape[1], dtype=jnp.int32)
-    given = jnp.int32(len(rows) if count is None else count)
-    judged = ~jnp.isnan(x[0]) & (rows < given)
+def close_up(recent: Recent, x: jax.Array, count: Count) -> tuple[Recent, Closed]:
+    """A row of `x`, (feature, time), is judged if its first feature is known."""
+    features, size = x.shape
+    given = jnp.int32(size if count is None else count)
+    rows, judged = jnp.arange(size, dtype=jnp.int32), ~jnp.isnan(x[0])
+    history, flags = remember(recent.judged, judged[None].astype(jnp.float32), count)
 
-    def stride(skipped: jax.Array) -> jax.Array:
-        return jnp.where(skipped > LONGEST_HOLE, REACH * before.latest.size, skipped) + 1
+    def staying() -> jax.Array:
+        known = flags[0, :RECENT].sum() + jnp.cumsum(flags[0, RECENT:] - flags[0, :size])
+        return (judged | (known < RECENT / SPARSEST)) & (rows < given)
 
-    def in_place() -> tuple[jax.Array, jax.Array, jax.Array]:
-        return x, jnp.zeros_like(judged, jnp.int32) + rows, stride(before.skipped) + rows
+    def moved() -> Closed:
+        stays = staying()
+        rank = jnp.cumsum(stays, dtype=jnp.int32) - 1
+        order = jnp.zeros_like(rank).at[jnp.where(stays, rank, size)].set(rows, mode="drop")
+        # A gather of whole columns would have XLA transpose `x` in the other branch too.
+        places = order[None] + size * jnp.arange(features, dtype=jnp.int32)[:, None]
+        return Closed(x.ravel().take(places, mode="clip"), rank[-1] + 1, rank)
 
-    def moved() -> tuple[jax.Array, jax.Array, jax.Array]:
-        rank = jnp.cumsum(judged, dtype=jnp.int32) - 1
-        order = jnp.zeros_like(rank).at[jnp.where(judged, rank, len(rows))].set(rows, mode="drop")
-        skipped = jnp.diff(order, prepend=-1 - before.skipped) - 1
-        return x[:, order], rank, jnp.cumsum(stride(skipped), dtype=jnp.int32)
+    def in_place() -> Closed:
+        rank = jnp.zeros_like(judged, jnp.int32) + rows
+        return Closed(x, rank[0] + given, rank)
 
-    kept, end = judged.sum(dtype=jnp.int32), jnp.where(judged, rows + 1, 0).max(initial=0)
-    x, rank, ahead = jax.lax.cond(kept == end, in_place, moved) if len(rows) > 1 else in_place()
-    latest, places = remember(before.latest, before.latest[:, -1:] + ahead[None], kept)
-    skipped = jnp.minimum(given - end + jnp.where(kept, 0, before.skipped), LONGEST_HOLE + 1)
-    return Places(latest, skipped), Closed(x, kept, rank, places)
+    if size <= 1:
+        return Recent(history), Closed(x, staying().sum(dtype=jnp.int32), rows)
+    return Recent(history), jax.lax.cond(jnp.all(judged | (rows >= given)), in_place, moved)

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxfd.fusion import unfused
 from jaxfd.stages.base import Carry, Count, Stage, remember, static, unseen
-from jaxfd.stages.holes import Places, close_up
+from jaxfd.stages.holes import Recent, close_up
 
 Array = TypeVar("Array", jax.Array, np.ndarray)
 
@@ -32,8 +32,8 @@ class Limits(Stage):
     `windows` starts at 1 and each divides the next. Arrays are (window, statistic): `bases` are the usual healthy
     values, and `limits` are infinite where a pair is not watched. A mean is held to its entry in `caps`
     before it joins a longer one, so that a spike does not keep the long windows in alarm. A window that has not
-    filled is left out. A row is judged when its first statistic is known, and windows hold judged rows
-    alone: see `holes` for how far they reach.
+    filled is left out. A row is judged when its first statistic is known, and windows close up over the
+    others: see `holes`.
     """
 
     limits: jax.Array
@@ -47,29 +47,29 @@ class Limits(Stage):
 
     def init(self, block: jax.Array) -> Carry:
         histories = tuple(unseen(block, wider - window) for window, wider in itertools.pairwise(self.windows))
-        return histories and (histories, Places.start(block, self.memory))
+        return histories and (histories, Recent.start(block))
 
     def step(self, carry: Carry, block: jax.Array, count: Count = None) -> tuple[Carry, jax.Array]:
         if not self.memory:
             return carry, _scores(block, _highest(self._ratio(0, block.T)))
-        places, closed = close_up(carry[1], block.T, count)
+        recent, closed = close_up(carry[1], block.T, count)
         means, histories = closed.x, []
         worst = self._ratio(0, means)
         for level, (window, wider) in enumerate(itertools.pairwise(self.windows)):
             history, joined = remember(carry[0][level], self._held(level, means), closed.count)
             means = widen(joined, window, wider)
-            worst = jnp.maximum(worst, self._ratio(level + 1, means, closed.within_reach(wider)))
+            worst = jnp.maximum(worst, self._ratio(level + 1, means))
             histories.append(history)
-        return (tuple(histories), places), _scores(block, _highest(worst).take(closed.rank, mode="clip"))
+        return (tuple(histories), recent), _scores(block, _highest(worst).take(closed.rank, mode="clip"))
 
     def _held(self, level: int, means: jax.Array) -> jax.Array:
         cap = self.caps[level, :, None]
         # A wild value has had its alarm, and says nothing about the rows around it.
         return jnp.where(means > WILD * cap, self.bases[level, :, None], jnp.minimum(means, cap))
 
-    def _ratio(self, level: int, means: jax.Array, counted: jax.Array | bool = True) -> jax.Array:
+    def _ratio(self, level: int, means: jax.Array) -> jax.Array:
         base, limit = self.bases[level, :, None], self.limits[level, :, None]
-        return jnp.where((means > base) & counted, means - base, 0) * (1 / (limit - base))
+        return jnp.where(means > base, means - base, 0) * (1 / (limit - base))
 
 
 def _highest(ratios: jax.Array) -> jax.Array:
