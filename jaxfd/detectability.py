@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from jaxfd import blocks, inputs
 from jaxfd.model import Model
-from jaxfd.stages import Chain, DeepPca, Denoise, Enhance, Limits, Lowest, Scale, Stage, chain
+from jaxfd.stages import DeepPca, Denoise, Enhance, Limits, Scale, Stage, conditions
 
 STEPS = {Scale: "raw", Denoise: "denoised", Enhance: "enhanced"}
 
@@ -97,12 +97,6 @@ def smallest_bias(model: Model, directions: ArrayLike | None = None, condition: 
     mean = stage.weights.sum(axis=1) / stage.limits
     usual = np.where((alarm.bases < mean) & (mean < alarm.limits), mean, alarm.bases)
     return (rise / (alarm.limits - usual).min(axis=0)).max(axis=-1) ** -0.5
-
-
-def conditions(detector: Stage) -> list[Chain]:
-    """A detector as one plain chain for each condition that it was fitted or adapted to."""
-    *shared, last = detector.stages if isinstance(detector, Chain) else [detector]
-    return [chain(*shared, branch) for branch in (last.stages if isinstance(last, Lowest) else [last])]
 
 
 def _parts(model: Model, condition: int) -> tuple[list[Any], Any, Any]:

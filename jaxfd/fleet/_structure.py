@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxfd.model import Model
-from jaxfd.stages import Chain, DeepPca, Energy, Flow, Limits, Lowest, Predict, Stage
+from jaxfd.stages import Chain, DeepPca, Energy, Flow, Limits, Predict, Stage, chain, conditions, lowest
 
 
 class PaddedPredict(Predict):
@@ -36,24 +36,17 @@ def stack(models: Sequence[Model]) -> Model:
                 f"a fleet's machines need the same number of channels: machine 0 has {len(first.channels)}, "
                 f"and machine {machine} has {len(model.channels)}"
             )
-    scales, conditions = zip(*(_parts(model.pipeline) for model in models), strict=True)
+    # Every condition of a model starts with the same scaling.
+    scale = _stacked([model.pipeline.stages[0] for model in models])
+    machines = [[list(own.stages[1:]) for own in conditions(model.pipeline)] for model in models]
     # A machine with fewer conditions repeats its last, which leaves the lowest score as it is.
     shared = [
-        _stacked_chain([own[min(i, len(own) - 1)] for own in conditions])
-        for i in range(max(map(len, conditions)))
+        _stacked_chain([own[min(i, len(own) - 1)] for own in machines])
+        for i in range(max(map(len, machines)))
     ]
-    rest = shared[0].stages if len(shared) == 1 else (Lowest(tuple(shared)),)
+    pipeline = chain(scale, shared[0] if len(shared) == 1 else lowest(*shared))
     centre, rate = jax.tree.map(lambda *own: np.stack(own), *((model.centre, model.rate) for model in models))
-    pipeline = Chain((*_stacked_chain(scales).stages, *rest)) if scales[0] else Chain(rest)
     return dataclasses.replace(first, pipeline=pipeline, centre=centre, rate=rate, locators=(), notes={})
-
-
-def _parts(pipeline: Chain) -> tuple[list[Stage], list[list[Stage]]]:
-    """The stages that all conditions share, and each condition's own."""
-    *front, last = pipeline.stages
-    if isinstance(last, Lowest):
-        return front, [list(s.stages) if isinstance(s, Chain) else [s] for s in last.stages]
-    return front[:1], [[*front[1:], last]]
 
 
 def _stacked_chain(chains: Sequence[list[Stage]]) -> Chain:

@@ -11,7 +11,7 @@ from jaxfd.autoregression import join
 from jaxfd.calibration import calibrate
 from jaxfd.methods.base import Fitted, Method, Task, check_number, check_whole
 from jaxfd.rows import evenly
-from jaxfd.stages import Energy, chain, lowest
+from jaxfd.stages import Energy, chain, conditions, lowest
 from jaxfd.stages.baselines import Residual
 
 TRAINING_ROWS = 2**16
@@ -54,9 +54,7 @@ class Reconstruction(Method):
 
         The earlier detectors stay beside it, so their conditions keep their limits.
         """
-        first: Any = fitted.stage
-        while not isinstance(first, Residual):
-            first = first.stages[0]
+        first: Any = conditions(fitted.stage)[0].stages[0]
         second = self._with_network(first.networks, np.asarray(first.centre), task)
         return Fitted(lowest(fitted.stage, second.stage), second.notes)
 

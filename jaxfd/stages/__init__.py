@@ -1,6 +1,6 @@
 """The steps that detectors are made of. Subclass `Stage` to add your own."""
 
-from jaxfd.stages.base import Chain, Lowest, Stage, chain, lowest, static
+from jaxfd.stages.base import Chain, Lowest, Stage, chain, conditions, lowest, static
 from jaxfd.stages.baselines import CycleResidual, VaeResidual
 from jaxfd.stages.deep_pca import DeepPca
 from jaxfd.stages.denoise import Denoise
@@ -26,6 +26,7 @@ __all__ = [
     "Stage",
     "VaeResidual",
     "chain",
+    "conditions",
     "lowest",
     "static",
 ]

@@ -160,5 +160,12 @@ def chain(*stages: Stage) -> Chain:
 
 def lowest(*stages: Stage) -> Lowest:
     """A `Lowest` of these detectors, and of those that any of them already holds side by side."""
-    alone = [s.stages[0] if isinstance(s, Chain) and len(s.stages) == 1 else s for s in stages]
-    return Lowest(tuple(part for s in alone for part in (s.stages if isinstance(s, Lowest) else [s])))
+    return Lowest(tuple(condition for stage in stages for condition in conditions(stage)))
+
+
+def conditions(detector: Stage) -> list[Chain]:
+    """A detector as one plain chain for each condition that it was fitted or adapted to."""
+    *shared, last = chain(detector).stages
+    if not isinstance(last, Lowest):
+        return [chain(detector)]
+    return [chain(*shared, own) for branch in last.stages for own in conditions(branch)]
