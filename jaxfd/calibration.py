@@ -1,7 +1,6 @@
 """Limits that hold on fresh, autocorrelated data, from held-out statistics. Runs on the host."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ WINDOWS = (1, 2, 8, 32, 128, 512, 2048)
 REPEATS = 8  # A window is watched only where the data holds this many of it.
 CAPPED_FROM = 8
 CAP_SIGMAS = 4.0
+TOP = 10  # The highest means, which show how long the tail is.
 TIES = 1.001  # A value that ties with a quantile must not alarm through round-off.
 
 
@@ -35,33 +35,28 @@ def calibrate(
     margin:     multiplies every limit.
     floor:      the lowest limit, for statistics that are only round-off when healthy.
     """
-    levels = _levels(statistics, windows, max(1, int(len(statistics) * min(far / 1000, 2**-16))), floor)
+    levels = list(_levels(np.ascontiguousarray(statistics.T, np.float32), windows, far, floor))
     windows = tuple(windows[: len(levels)])
-    table = _Summary(*np.stack([level.summary for level in levels], axis=1))
+    tails = np.array([level.tail for level in levels])
+    table = _summary(levels, tails, windows)
     watched = table.holds(REPEATS) & (table.window >= shortest)
     weights = (watched * shares / np.maximum(watched.sum(axis=0), 1))[watched]
     samples, frequent = _Summary(*np.array(table)[:, watched]), table.holds(400) & watched
 
     # Rows whose sizes rise and fall together are that many fewer looks at the tail.
     longer = min(3, len(levels) - 1)
-    clustering = max(windows[longer] * table.variation[longer, 0] / max(table.variation[0, 0], 1e-30), 1)
-
-    def limits_at(gain: float) -> np.ndarray:
-        rates = np.zeros(watched.shape)
-        rates[watched] = np.minimum(far * weights / weights.sum() * np.where(frequent[watched], gain, 1), far)
-        quantiles = np.array([level.quantile(1 - own) for level, own in zip(levels, rates, strict=True)])
-        found = samples.limit(rates[watched], quantiles[watched], clustering) if far else samples.peak
-        limits = np.full(watched.shape, np.inf)
-        limits[watched] = np.maximum(found, floor) * margin * TIES
-        return limits
+    clustering = max(windows[longer] * _variation(levels[longer]) / max(_variation(levels[0]), 1e-30), 1)
 
     # Splitting `far` is too cautious where statistics alarm together. With many rows, see how much so.
-    limits: Any = limits_at(1)
-    for gain in 1.25 ** np.arange(1, 9) if far * samples.rows[0] >= 100 and frequent.any() else ():
-        bolder = limits_at(gain)
-        if _highest_rate(levels, frequent, bolder) > 0.9 * far:
-            break
-        limits = bolder
+    many = far * samples.rows[0] >= 100 and frequent.any()
+    gains = np.where(frequent[watched], 1.25 ** np.arange(9 if many else 1)[:, None], 1)
+    rates = np.minimum(far * weights / weights.sum() * gains, far)
+    quantiles = _exceeded(tails[watched], samples.kept, rates)
+    tried = np.full((len(gains), *watched.shape), np.inf)
+    found = samples.limit(rates, quantiles, clustering) if far else quantiles
+    tried[:, watched] = np.maximum(found, floor) * margin * TIES
+    too_bold = _highest_rates(levels, frequent, tried[1:]) > 0.9 * far if many else []
+    limits: Any = tried[np.argmax([*too_bold, True])]
     caps: Any = table.cap
     return Limits(limits, np.minimum(table.mean**3, 0.9 * limits), caps, windows)
 
@@ -69,7 +64,7 @@ def calibrate(
 class _Summary(NamedTuple):
     """Of the held-out means of each statistic over a window. Their cube roots are close to Gaussian.
 
-    rows, kept:  the rows behind the means, and the means that are left after thinning.
+    rows, kept:  the rows behind the means, and the means that are known.
     mean, deviation, correlation: of the cube roots; the last from one whole window to the next.
     excess:      by how much the ten or so highest means exceed the lowest of them, on average.
     """
@@ -77,8 +72,6 @@ class _Summary(NamedTuple):
     window: np.ndarray
     rows: np.ndarray
     kept: np.ndarray
-    peak: np.ndarray
-    variation: np.ndarray
     mean: np.ndarray
     deviation: np.ndarray
     correlation: np.ndarray
@@ -86,12 +79,12 @@ class _Summary(NamedTuple):
     cap: np.ndarray
 
     def holds(self, repeats: int) -> np.ndarray:
-        return (self.kept > 1) & (self.rows >= repeats * self.window)
+        return _holds(self.kept, self.window, repeats)
 
     def limit(self, rate: np.ndarray, quantile: np.ndarray, clustering: float) -> np.ndarray:
         """The larger of the plain quantile and a prediction limit for so few independent windows.
 
-        At a rate of 0 the limit is the `peak` instead: eq 41 of the Cycle-Flow paper.
+        At a rate of 0 the limit is the highest value instead: eq 41 of the Cycle-Flow paper.
         """
         apart, rho = self.rows / self.window, self.correlation
         for_mean = np.maximum(apart * (1 - rho) / (1 + rho), 2)
@@ -105,97 +98,106 @@ class _Summary(NamedTuple):
         return np.maximum(predicted, quantile + tail)
 
 
-class _Level:
-    """The held-out means of every statistic over one window, (statistic, time), of which one in `thin` is kept."""
+class _Level(NamedTuple):
+    """One window's `means`, (statistic, time), and what takes a pass over them.
 
-    def __init__(self, means: np.ndarray, window: int, thin: int, floor: float) -> None:
-        self.series = np.ascontiguousarray(means[:, ::thin])
-        self.ordered = np.sort(self.series, axis=1)
-        missing = np.isnan(self.series)
-        self.kept = missing.shape[1] - _count(missing)
-        rows = (means.shape[1] - _count(np.isnan(means)) if thin > 1 else self.kept) + window - 1
-        enough = (self.kept > 1) & (rows >= REPEATS * window)
+    tail: each statistic's highest means, falling. The moments are those of the cube roots.
+    """
 
-        def centred(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            """The values less their mean and 0 where missing; their mean; their variance."""
-            values = values.astype(np.float64)
-            np.copyto(values, 0, where=missing)
-            mean = enough * values.sum(axis=1) / np.maximum(self.kept, 1)
-            values -= mean[:, None]
-            np.copyto(values, 0, where=missing)
-            return values, mean, enough * np.vecdot(values, values) / np.maximum(self.kept, 1)
-
-        roots, mean, variance = centred(_cube_root(self.series))
-        every = max(thin, window // 16)
-        if thin == 1:
-            now, before = roots[:, window::every], roots[:, :-window:every]
-        else:
-            now, before = (
-                np.nan_to_num(_cube_root(part[:, ::every]) - mean[:, None])
-                for part in (means[:, window:], means[:, :-window])
-            )
-        pairs = _count(~np.isnan(means[:, ::every])) * variance
-        correlation = np.clip(np.vecdot(now, before) / np.maximum(pairs, 1e-30), 0, 0.9)
-
-        top = self.quantile(np.maximum(1 - 10 / np.maximum(self.kept, 1), 0.5))
-        above = (
-            own[np.searchsorted(own, least) : n]
-            for own, least, n in zip(self.ordered, top, self.kept, strict=True)
-        )
-        cap = np.maximum((mean + CAP_SIGMAS * np.sqrt(variance)) ** 3, floor)
-        self.summary = _Summary(
-            window=np.full(len(means), window),
-            rows=rows,
-            kept=self.kept,
-            peak=np.fmax.reduce(means, axis=1, initial=0),
-            variation=centred(self.series)[2],
-            mean=mean,
-            deviation=np.sqrt(variance),
-            correlation=correlation,
-            excess=np.array([own.sum(dtype=np.float64) / max(len(own), 1) for own in above]) - top,
-            cap=np.where(enough & (window >= CAPPED_FROM), cap, np.inf),
-        )
-
-    def quantile(self, q: np.ndarray) -> np.ndarray:
-        """Each statistic's own quantile, interpolated as NumPy does it."""
-        last = np.maximum(self.kept - 1, 0)
-        below, fraction = np.divmod(q * last, 1)
-        ranks = np.minimum(np.add(below.astype(int), [[0], [1]]), last)
-        low, high = self.ordered[np.arange(len(last)), ranks]
-        return low + fraction * (high - low)
+    means: np.ndarray
+    tail: np.ndarray
+    kept: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+    covariance: np.ndarray
+    cap: np.ndarray
 
 
-def _count(flags: np.ndarray) -> np.ndarray:
-    """Along time. NumPy counts a whole array several times faster than it counts along an axis."""
-    return np.array([np.count_nonzero(row) for row in flags])
-
-
-def _cube_root(x: np.ndarray) -> np.ndarray:
-    """NumPy vectorises these two on any processor, and `cbrt` only with AVX-512."""
-    with np.errstate(divide="ignore"):
-        return np.exp(np.log(x) * (1 / 3))
-
-
-def _levels(statistics: np.ndarray, windows: Sequence[int], thin: int, floor: float) -> list[_Level]:
+def _levels(means: np.ndarray, windows: Sequence[int], far: float, floor: float) -> Iterator[_Level]:
     """The statistics in each window that the data supports, averaged as `Limits` does it."""
-    means = np.ascontiguousarray(statistics.T, np.float32)
-    levels = [_Level(means, 1, thin, floor)]
-    for window, wider in itertools.pairwise(windows):
-        if len(statistics) < REPEATS * wider:
-            break
-        capped = np.full((len(means), wider - window + means.shape[1]), np.nan, np.float32)
-        np.minimum(means, levels[-1].summary.cap[:, None].astype(np.float32), out=capped[:, wider - window :])
+    count, rows = means.shape
+    work, highest = np.empty_like(means), min(max(int(far * rows), TOP) + 2, rows)
+    for window, wider in zip(windows, [*windows[1:], None], strict=True):
+        missing = np.isnan(means)
+        kept = rows - np.array([np.count_nonzero(row) for row in missing])  # Far faster than along an axis.
+        enough = _holds(kept, window, REPEATS)
+        if window > 1 and not enough.any():
+            return
+
+        np.copyto(work, means)
+        np.copyto(work, 0, where=missing)
+        work.view(np.int32).partition(rows - highest)  # Floats from 0 up are in the order of their bits.
+        tail = np.sort(work[:, rows - highest :])[:, ::-1]
+
+        # NumPy vectorises `log` and `exp` on any processor, and `cbrt` only with AVX-512.
+        with np.errstate(divide="ignore"):
+            roots = np.exp(np.multiply(np.log(means, out=work), 1 / 3, out=work), out=work)
+        share = enough / np.maximum(kept, 1)
+        np.copyto(roots, 0, where=missing)
+        mean = share * roots.sum(axis=1)
+        roots -= mean.astype(np.float32)[:, None]
+        np.copyto(roots, 0, where=missing)
+        variance, every = share * np.vecdot(roots, roots), max(1, window // 16)
+        pairs = kept if every == 1 else (~missing[:, ::every]).sum(axis=1)
+        covariance = (
+            np.vecdot(roots[:, window::every], roots[:, :-window:every]) * enough / np.maximum(pairs, 1)
+        )
+        cap = np.full(count, np.inf)
+        if window >= CAPPED_FROM:
+            np.maximum((mean + CAP_SIGMAS * np.sqrt(variance)) ** 3, floor, out=cap, where=enough)
+        yield _Level(means, tail, kept, mean, variance, covariance, cap)
+
+        if wider is None or rows < REPEATS * wider:
+            return
+        capped = np.empty((count, wider - window + rows), np.float32)
+        capped[:, : wider - window] = np.nan
+        np.minimum(means, cap.astype(np.float32)[:, None], out=capped[:, wider - window :])
         means = widen(capped, window, wider)
-        level = _Level(means, wider, thin, floor)
-        if not level.summary.holds(REPEATS).any():
-            break
-        levels.append(level)
-    return levels
 
 
-def _highest_rate(levels: list[_Level], chosen: np.ndarray, limits: np.ndarray) -> float:
-    """The alarm rate on held-out rows, plus a standard error from how it varies between stretches of them."""
-    series = [level.series[own] for level, own in zip(levels, chosen, strict=True) if own.any()]
-    alarm = (np.vstack(series) > limits[chosen][:, None]).any(axis=0)
-    rates = [part.mean() for part in np.array_split(alarm[~np.isnan(series[0]).any(axis=0)], 16)]
-    return float(np.mean(rates) + np.std(rates, ddof=1) / 4)
+def _holds(kept: np.ndarray, window: Any, repeats: int) -> np.ndarray:
+    """Whether so many known means cover that many separate windows."""
+    return (kept > 1) & (kept > (repeats - 1) * window)
+
+
+def _summary(levels: list[_Level], tails: np.ndarray, windows: Sequence[int]) -> _Summary:
+    """Of every window and statistic, (window, statistic) each."""
+    kept, mean, variance, covariance, cap = np.array([level[2:] for level in levels]).swapaxes(0, 1)
+    window = np.repeat(windows, kept.shape[1]).reshape(kept.shape)
+    top = _exceeded(tails, kept, np.minimum(TOP / np.maximum(kept, 1), 0.5))
+    above = tails[..., : 2 * TOP] - top[..., None]
+    excess = np.maximum(above, 0).sum(axis=-1) / np.maximum((above >= 0).sum(axis=-1), 1)
+    correlation = np.clip(covariance / np.maximum(variance, 1e-30), 0, 0.9)
+    return _Summary(window, kept + window - 1, kept, mean, np.sqrt(variance), correlation, excess, cap)
+
+
+def _exceeded(tails: np.ndarray, kept: np.ndarray, rate: np.ndarray) -> np.ndarray:
+    """The value that a share `rate` of the `kept` means exceeds, interpolated as NumPy's quantiles are."""
+    rank, fraction = np.divmod(rate * np.maximum(kept - 1, 0), 1)
+    size = tails.shape[-1]
+    first = np.arange(0, tails.size, size).reshape(kept.shape)
+    high, low = (tails.take(first + np.minimum(rank.astype(int) + k, size - 1)) for k in range(2))
+    return high + fraction * (low - high)
+
+
+def _variation(level: _Level) -> float:
+    """The variance of the first statistic."""
+    known = level.means[0][~np.isnan(level.means[0])].astype(np.float64)
+    if not level.variance[0]:
+        return 0
+    known -= known.sum() / len(known)
+    return known @ known / len(known)
+
+
+def _highest_rates(levels: list[_Level], chosen: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """For each table of limits, the alarm rate on held-out rows, plus a standard error from 16 stretches of them."""
+    pairs = [(levels[k].means[j], limits[:, k, j]) for k, j in np.argwhere(chosen)]
+    alarm = np.zeros((len(limits), len(pairs[0][0])), bool)
+    for means, own in pairs:
+        rows = np.flatnonzero(means > np.float32(own.min() / TIES))
+        alarm[:, rows] |= means[rows] > own[:, None]
+    first = chosen.any(axis=1).argmax()
+    known = ~np.isnan(levels[first].means[chosen[first]]).any(axis=0)
+    parts = np.array_split(alarm.compress(known, axis=1), 16, axis=1)
+    rates = np.array([[np.count_nonzero(row) / len(row) for row in part] for part in parts])
+    return rates.mean(axis=0) + rates.std(axis=0, ddof=1) / 4

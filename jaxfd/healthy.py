@@ -1,6 +1,8 @@
 """Make healthy recordings ready for a method: leave out what must not be learnt, then centre and scale."""
 
 import dataclasses
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +10,28 @@ import numpy as np
 from jaxfd import tall
 from jaxfd.inputs import unbroken
 from jaxfd.recording import Recording, listing
+from jaxfd.rows import Kept
 from jaxfd.stages.scale import WILD
 
 FAR_OUT = 50  # Widths of the middle 90% of a channel's values.
 ABSURD = 1e7
+# Where the rows lie that show the bulk. At random, since a stride could keep step with the signal.
+_PICKS = np.sort(np.random.default_rng(0).random(2048))
+
+
+@dataclasses.dataclass(eq=False, repr=False, slots=True)
+class Sample(Recording):
+    """Stretches of a recording that is too long for memory, one after another.
+
+    seams: the first row of each stretch but the first.
+    rest:  the other stretches, which are read only if a method can sum over them.
+    """
+
+    seams: Sequence[int] = ()
+    rest: Iterable[Recording] = ()
+
+    def gaps(self) -> np.ndarray:
+        return np.union1d(Recording.gaps(self), self.seams).astype(np.intp)
 
 
 class Healthy(NamedTuple):
@@ -31,23 +51,31 @@ def prepare(
 ) -> Healthy:
     """Without a `scaling`, the centre and spread are the rows' own mean and standard deviation, in float32."""
     values = [unbroken(_without_faults(run))[0] for run in runs]
-    x = np.concatenate(values, out=np.empty((sum(map(len, values)), len(channels))))
-    _check_count(len(x), needed, x.shape)
-    unusable = _unusable(x, channels)
-    rows = len(x) - len(unusable)
-    _check_count(rows, needed, x.shape)
+    given = values[0] if len(values) == 1 else np.concatenate(values)
+    _check_count(len(given), needed, given.shape)
+    usable, median, reach = _usable(given, channels)
+    rows, unusable = int(np.count_nonzero(usable)), np.flatnonzero(~usable)
+    _check_count(rows, needed, given.shape)
 
     # Sums are taken about one of the rows, so that an offset costs no precision and a constant stays one.
-    origin = x[np.setdiff1d(np.arange(len(unusable) + 1), unusable)[0]].copy()
-    x[unusable] = origin
-    tall.apply(np.subtract, x, origin, out=x)
+    origin, x = given[usable.argmax()].astype(float), np.empty(given.shape)
+    tall.apply(np.subtract, given, origin, out=x)
+    x[unusable] = 0
     centre, spread = scaling or _scaling(x, origin, rows, channels)
     tall.apply(np.subtract, x, centre - origin, out=x)
     tall.apply(np.multiply, x, 1 / spread.astype(float), out=x)
     if scaling:
         x.clip(-WILD, WILD, out=x)
     x[unusable] = np.nan
-    return Healthy(np.split(x, np.cumsum([len(part) for part in values])[:-1]), rows, centre, spread)
+
+    def scaled(stretch: Recording) -> np.ndarray:
+        x = unbroken(_blanked(stretch))[0].astype(float)
+        x[~(np.abs(x - median) <= reach).all(axis=1)] = np.nan
+        return ((x - centre) / spread).clip(-WILD, WILD)
+
+    kept = Kept(x[a:b] for a, b in itertools.pairwise([0, *itertools.accumulate(map(len, values))]))
+    kept.rest = (scaled(stretch) for run in runs if isinstance(run, Sample) for stretch in run.rest)
+    return Healthy(kept, rows, centre, spread)
 
 
 def _check_count(rows: int, needed: int, shape: tuple[int, ...]) -> None:
@@ -59,36 +87,47 @@ def _check_count(rows: int, needed: int, shape: tuple[int, ...]) -> None:
 
 
 def _without_faults(run: Recording) -> Recording:
-    if run.labels is None or not np.any(run.labels):
-        return run
-    if np.all(run.labels):
+    if run.labels is not None and len(run) and np.all(run.labels):
         raise ValueError(
             "every row of a run is labelled faulty: give healthy rows, or name the healthy label"
         )
+    return _blanked(run)
+
+
+def _blanked(run: Recording) -> Recording:
+    if run.labels is None or not np.any(run.labels):
+        return run
     faulty = np.asarray(run.labels, bool)[:, None]
     return dataclasses.replace(run, values=np.where(faulty, np.nan, run.values))
 
 
-def _unusable(x: np.ndarray, channels: tuple[str, ...]) -> np.ndarray:
-    """Rows with a missing value, rows far outside the bulk where they are few, and rows absurdly far outside it."""
+def _usable(x: np.ndarray, channels: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which rows are complete and within each channel's `reach` of its `median`; that median; that reach.
+
+    Rows far outside the bulk are beyond reach where they are few, and rows absurdly far outside it always are.
+    """
     lowest, highest = tall.reduce(np.minimum, x), tall.reduce(np.maximum, x)
-    unusable = np.zeros(len(x), bool)
+    usable = np.ones(len(x), bool)
     for j in np.flatnonzero(~(np.isfinite(lowest) & np.isfinite(highest))):
-        missing = ~np.isfinite(x[:, j])
-        if missing.all():
+        known = np.isfinite(x[:, j])
+        if not known.any():
             raise ValueError(f"no value at all in {channels[j]}: leave it out of the channels")
-        unusable |= missing
-    usable = np.flatnonzero(~unusable)
-    if len(usable):
-        # Picked at random, since a stride could keep step with the signal.
-        picked = usable if len(usable) <= 2048 else np.random.default_rng(0).choice(usable, 2048)
-        low, median, high = np.sort(x[picked].T)[:, np.multiply(len(picked), [0.05, 0.5, 0.95]).astype(int)].T
-        width = np.where(high > low, high - low, 100 * np.maximum(np.abs(median), 1))
-        for j in np.flatnonzero(~(np.maximum(highest - median, median - lowest) <= FAR_OUT * width)):
-            distance = np.abs(x[:, j] - median[j])
-            far_out = distance > FAR_OUT * width[j]
-            unusable |= far_out if far_out.sum() <= 3 + 0.01 * len(x) else distance > ABSURD * width[j]
-    return np.flatnonzero(unusable)
+        usable &= known
+    rows = np.flatnonzero(usable)
+    if not len(rows):
+        return usable, lowest, highest
+    picked = rows if len(rows) <= len(_PICKS) else rows[(_PICKS * len(rows)).astype(int)]
+    ordered = x.take(picked, axis=0).T.copy()
+    ordered.sort()
+    low, median, high = ordered[:, [int(share * len(picked)) for share in (0.05, 0.5, 0.95)]].T.astype(float)
+    width = np.where(high > low, high - low, 100 * np.maximum(np.abs(median), 1))
+    reach = FAR_OUT * width
+    for j in np.flatnonzero(~(np.maximum(highest - median, median - lowest) <= reach)):
+        distance = np.abs(x[:, j] - median[j])
+        if np.count_nonzero(distance > reach[j]) > 3 + 0.01 * len(x):
+            reach[j] = ABSURD * width[j]
+        usable &= distance <= reach[j]
+    return usable, median, reach
 
 
 def _scaling(
@@ -96,7 +135,7 @@ def _scaling(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A constant channel's spread is its own size."""
     mean = tall.reduce(np.add, moved) / rows
-    spread = np.sqrt(np.maximum(np.einsum("tc,tc->c", moved, moved) / rows - mean**2, 0))
+    spread = np.sqrt(np.maximum(tall.squares(moved) / rows - mean**2, 0))
     centre = origin + mean
     constant = spread <= 1e-14 * np.abs(centre)
     if constant.all():

@@ -10,7 +10,9 @@ def apply(operation: np.ufunc, x: np.ndarray, row: np.ndarray, out: np.ndarray) 
     whole = _whole(x)
     if whole:
         wide = (-1, ROWS * len(row))
-        operation(x[:whole].reshape(wide), np.tile(row, ROWS), out=out[:whole].reshape(wide))
+        operation(
+            x[:whole].reshape(wide), row[None].repeat(ROWS, axis=0).ravel(), out=out[:whole].reshape(wide)
+        )
     operation(x[whole:], row, out=out[whole:])
 
 
@@ -21,6 +23,13 @@ def reduce(operation: np.ufunc, x: np.ndarray) -> np.ndarray:
         partly = operation.reduce(x[:whole].reshape(-1, ROWS * x.shape[1]), axis=0)
         x = np.vstack([partly.reshape(ROWS, -1), x[whole:]])
     return operation.reduce(x, axis=0)
+
+
+def squares(x: np.ndarray) -> np.ndarray:
+    """`(x**2).sum(axis=0)`."""
+    whole = _whole(x)
+    wide, rest = x[:whole].reshape(-1, ROWS * x.shape[1]), x[whole:]
+    return np.einsum("tc,tc->c", wide, wide).reshape(ROWS, -1).sum(axis=0) + np.einsum("tc,tc->c", rest, rest)
 
 
 def _whole(x: np.ndarray) -> int:

@@ -1,5 +1,6 @@
 """`cfan`: the linear start, then a conditional Cycle-Flow adversarial network on its residual."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import jax
@@ -9,12 +10,14 @@ from jaxfd import coupling, flows
 from jaxfd.autoregression import Autoregression
 from jaxfd.methods import linear
 from jaxfd.methods.base import Fitted, Task, check_layers, check_number, check_whole
-from jaxfd.rows import evenly
+from jaxfd.rows import depths, evenly, join
 from jaxfd.stages import Energy, Flow, Predict, chain
 from jaxfd.stages.flow import HISTORY, history_features
 
 CONTEXT = 64
 FEWEST_ROWS = 1024  # With fewer, the validation part cannot show a gain or set a limit.
+BLOCK_ROWS = 2**13
+WHITENING_ROWS = 2**15
 TRAINING_ROWS = 2**17
 VALIDATION_ROWS = 2048
 LEAST_GAIN = 0.01  # Nats per row and channel.
@@ -45,29 +48,36 @@ class Cfan(linear.Linear):
     def network(self, start: Autoregression, task: Task) -> Fitted:
         """Couplings that do not beat the linear start on held-out rows are dropped, and cost nothing to score."""
         d = len(start.bias)
-        history = np.vstack([np.full((HISTORY, d), np.nan), start.x]).astype(np.float32)
-        features = history_features(np.ascontiguousarray(history.T)).T
-        known = np.flatnonzero(~np.isnan(features.sum(axis=1) + start.held_out.sum(axis=1)))
+        x, residuals = (
+            join([piece for run in start.held_out.pieces for piece in run]),
+            start.held_out.residuals,
+        )
+        known = 1 + np.flatnonzero((depths(x)[:-1] >= HISTORY) & ~np.isnan(residuals[1:, 0]))
         if len(known) < FEWEST_ROWS:
             return super().network(start, task)
 
-        sample = features[evenly(known, 2**15)]
+        sample = np.hstack([*_features(x, evenly(known, min(len(known), WHITENING_ROWS)))])
         mean, whiten = _whitening(sample)
-        low, high = np.quantile((sample - mean) @ whiten.T, [0.001, 0.999], axis=0)
-        rows = np.empty((len(known), d + len(whiten)), np.float32)
-        # In pieces, since the context is ten times the size of the rows.
-        for at in range(0, len(known), 2**14):
-            part = known[at : at + 2**14]
-            context = np.clip((features[part] - mean) @ whiten.T, low, high)
-            rows[at : at + 2**14] = np.hstack([start.held_out[part], context])
+        project = whiten.astype(np.float32)
+        low, high = np.quantile(project @ (sample - mean[:, None]), [0.001, 0.999], axis=1).astype(np.float32)
+
+        def examples(rows: np.ndarray) -> Iterator[np.ndarray]:
+            """Each row's residual and context, (time, channel + context), a block at a time."""
+            for features in _features(x, rows):
+                own, rows = np.split(rows, [features.shape[1]])
+                yield np.hstack([residuals[own], np.clip((features.T - mean) @ project.T, low, high)])
+
+        def exactly(count: int, rows: np.ndarray) -> np.ndarray:
+            return evenly(np.vstack([*examples(evenly(rows, min(len(rows), count)))]), count)
+
         # Every fourth of twenty stretches validates, so that both parts see each condition.
-        validating = np.arange(len(rows)) * 20 // len(rows) % 4 == 3
+        validating = np.arange(len(known)) * 20 // len(known) % 4 == 3
         flow = flows.CouplingFlow(d, len(whiten), self.couplings, self.hidden)
         training = flows.train(
             flows.CycleFlow(flow, self.discriminator, self.adversarial),
             jax.random.key(task.seed),
-            evenly(rows[~validating], TRAINING_ROWS),
-            evenly(rows[validating], VALIDATION_ROWS),
+            exactly(TRAINING_ROWS, known[~validating]),
+            exactly(VALIDATION_ROWS, known[validating]),
             flows.Schedule(self.steps, self.batch, self.rate, average=0.98),
             progress=task.progress,
         )
@@ -78,22 +88,32 @@ class Cfan(linear.Linear):
             return Fitted(super().network(start, task).stage, notes)
 
         weights: Any = flow.apply(training.params["flow"], method="weights")
-        latent = np.full_like(start.held_out, np.nan)
-        latent[known[validating]] = _latents(weights, rows[validating], d)
+        latent = np.full_like(residuals, np.nan)
+        latent[known[validating]] = np.vstack(
+            [_latents(weights, rows, d) for rows in examples(known[validating])]
+        )
         stage = chain(
             Predict(start.taps, start.bias, keeps_input=True),
             Flow(mean, whiten, low, high, weights),
             Energy(start.directions),
-            linear.limits(start, task, latent),
+            linear.limits(start, task.far, latent),
         )
         return Fitted(stage, notes)
 
 
+def _features(x: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """The history of these rising rows of `x`, (feature, time). In blocks, since it is ten times the size of `x`."""
+    for own in np.split(rows, 1 + np.flatnonzero(np.diff(rows // BLOCK_ROWS))):
+        block = np.ascontiguousarray(x[own[0] - HISTORY : own[-1] + 1].T, np.float32)
+        yield history_features(block).take(own - own[0], axis=1)
+
+
 def _whitening(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean, and the leading principal axes of the standardised features, scaled to about unit variance."""
-    spread = np.maximum(features.std(axis=0, dtype=np.float64), 1e-3)
-    variances, axes = np.linalg.eigh(np.cov(features / spread, rowvar=False))
-    return features.mean(axis=0), (axes / np.sqrt(variances + 1e-3)).T[-CONTEXT:] / spread
+    covariance = np.cov(features)
+    spread = np.maximum(np.sqrt(covariance.diagonal()), 1e-3)
+    variances, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
+    return features.mean(axis=1), (axes / np.sqrt(variances + 1e-3)).T[-CONTEXT:] / spread
 
 
 def _latents(weights: coupling.Weights, rows: np.ndarray, d: int) -> np.ndarray:

@@ -2,23 +2,25 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 
 from jaxfd import blocks, kde, pca
-from jaxfd.autoregression import FOLDS, VARIANCE_FLOOR, are_snapshots, join
+from jaxfd.autoregression import FOLDS, VARIANCE_FLOOR, Folds, HeldOut
 from jaxfd.calibration import WINDOWS, calibrate
 from jaxfd.inputs import MAX_CHANNELS
 from jaxfd.methods.base import Fitted, Method, Task, check_whole
 from jaxfd.methods.gram import gram_from, gram_root
+from jaxfd.rows import sample as sample
 from jaxfd.stages import DeepPca, Limits, chain, lowest
 
 CONFIDENCE = 0.98  # Of the KDE limits, eqs 36–37.
-KDE_ROWS = 2**14
-SAMPLE_ROWS = 2**17
-PIECES = 8
+KDE_ROWS = (
+    2**12,
+    2**14,
+)  # A sample is padded or thinned to one of these lengths, so that few programs serve.
 CONDITION_ROWS = 1000  # A run this long can show that its load is heavier than the others'.
 ROUND_OFF = 0.05  # A statistic that stays under this share of its KDE limit is only round-off.
 
@@ -53,38 +55,41 @@ class Principal(Method):
 
         `earlier` are the mean Gram matrices of other conditions. Each counts for as many rows as the runs have.
         """
-        edges = _fold_edges(runs)
-        folds = np.sum(
-            [[_gram(run[a:b]) for a, b in itertools.pairwise(e)] for run, e in zip(runs, edges, strict=True)],
-            axis=0,
-        )
-        own = folds.sum(axis=0)
+        folds = Folds(runs, lags=0, turns=1)
+        own = folds.grams.sum(axis=0)
         rows, grams = own[0, 0], np.array([*earlier, own / own[0, 0]])
-        whole, *others = (_components(gram + gram[0, 0] * sum(earlier)) for gram in (own, *(own - folds)))
+        trained = np.array([own, *(own - folds.grams)])
+        whole, *others = _components(trained + trained[:, :1, :1] * sum(earlier))
         sizes = self.sizes(np.asarray(whole.variances))
         weights = pca.weights(whole.variances, sizes)
 
         # Only this condition has rows. Its statistics stand for the heaviest load's, scaled to their means.
-        means = np.maximum(_mean_squares(whole, grams), ROUND_OFF) @ weights.T
+        w = _filter(whole)
+        means = np.maximum((w * (grams @ w)).sum(axis=1), ROUND_OFF) @ weights.T
         heaviest = means.max(axis=0)
-        held_out = [
-            join([_held_out(runs[i][a:b], edges[i] - a, others, sizes) for a, b in pieces])
-            * (heaviest / means[-1])
-            for i, pieces in enumerate(sample([len(run) for run in runs]))
-        ]
+        held_out = folds.held_out(np.array([_filter(other) for other in others]), far)
+        weighing = np.array([pca.weights(other.variances, sizes) for other in others])
+        statistics = _statistics(held_out, weighing * (heaviest / means[-1])[:, None])
+        ends = np.cumsum([sum(len(piece) + 1 for piece in run) for run in held_out.pieces])
+        spans = [slice(a, b) for a, b in itertools.pairwise([0, *ends])]
+        known = ~np.isnan(statistics[0])
+        conditions = [span for span in spans if np.count_nonzero(known[span]) >= CONDITION_ROWS]
+        loads = conditions if conditions == spans else [*conditions, slice(None)]
         # The weights sum to a statistic's usual mean, which is a floor for axes that hold only round-off.
-        limits = np.maximum(_kde_limits(held_out), weights.sum(axis=1))
+        limits = np.max(
+            [weights.sum(axis=1), *(_kde_limits(statistics[:, s], known[s]) for s in loads)], axis=0
+        )
         stage = DeepPca(whole.mean, whole.whiten, weights, limits, pca.names(sizes))
-        margin = _margin(np.vstack(held_out) / heaviest, rows, len(whole.mean))
-        alarm = self.alarm([run / limits for run in held_out], far, margin)
+        margin = _margin(statistics.mean(axis=1, where=known) / heaviest, rows, len(whole.mean))
+        statistics *= (1 / limits).astype(np.float32)[:, None]
+        alarm = self.alarm(statistics.T, conditions if len(spans) > 1 else [], far, margin)
         return Fitted(chain(stage, alarm), {"statistics": len(limits), "gram roots": gram_root(grams)})
 
-    def alarm(self, ratios: list[np.ndarray], far: float, margin: float) -> Limits:
-        """One alarm for all statistics, which holds `far` on the heaviest load as well as on the whole."""
+    def alarm(self, ratios: np.ndarray, conditions: list[slice], far: float, margin: float) -> Limits:
+        """One alarm for all statistics, which holds `far` in each of the `conditions` as well as on the whole."""
         windows = [window for window in WINDOWS if window <= self.window]
-        alarm = calibrate(np.vstack(ratios), far, windows=windows, margin=margin, floor=ROUND_OFF)
-        conditions = [run for run in ratios if len(ratios) > 1 and _rows(run) >= CONDITION_ROWS]
-        scores = (blocks.sweep_host(alarm, run, np.zeros(run.shape[1])) for run in conditions)
+        alarm = calibrate(ratios, far, windows=windows, margin=margin, floor=ROUND_OFF)
+        scores = (blocks.sweep_host(alarm, ratios[span], np.zeros(ratios.shape[1])) for span in conditions)
         heaviest = max([1, *(np.nanquantile(score, 1 - far) for score in scores)])
         return dataclasses.replace(alarm, limits=alarm.bases + heaviest * (alarm.limits - alarm.bases))
 
@@ -114,78 +119,43 @@ class Classical(Principal):
         return int(self.components), len(variances) - int(self.components)
 
 
-def _fold_edges(runs: list[np.ndarray]) -> list[np.ndarray]:
-    """For each run, the FOLDS + 1 rows that cut it into folds. Runs that are only snapshots are held out whole."""
-    rows, cuts = np.array([_rows(run) for run in runs]), np.arange(FOLDS + 1)
-    if are_snapshots(rows):
-        folds = np.minimum((rows.cumsum() - rows / 2) * FOLDS // rows.sum(), FOLDS - 1)
-        return [len(run) * (cuts > fold) for run, fold in zip(runs, folds, strict=True)]
-    counts = (np.cumsum(~np.isnan(run[:, 0])) for run in runs)
-    return [np.searchsorted(count, n * cuts // FOLDS, "right") for count, n in zip(counts, rows, strict=True)]
+def _components(grams: np.ndarray) -> list[pca.Components]:
+    rows, means = grams[:, :1, :1], grams[:, :1, 1:] / grams[:, :1, :1]
+    covariances = (grams[:, 1:, 1:] - rows * means.mT * means) / (rows - 1)
+    return [pca.decompose(*moments, VARIANCE_FLOOR) for moments in zip(means[:, 0], covariances, strict=True)]
 
 
-def sample(lengths: list[int], least: int = 0) -> Iterator[list[tuple[int, int]]]:
-    """For each run, the starts and stops of evenly spread pieces: about SAMPLE_ROWS in all, or `least` a run."""
-    for rows in lengths:
-        share = max(SAMPLE_ROWS * rows // sum(lengths), least, 2 * CONDITION_ROWS)
-        count = min(max(1, PIECES * share // SAMPLE_ROWS), PIECES)
-        starts = np.linspace(0, rows - share // count, count, dtype=int)
-        yield [(0, rows)] if rows <= share else [(a, a + share // count) for a in starts]
+def _filter(components: pca.Components) -> np.ndarray:
+    """The `w` for which `[1, x] @ w` is the whitened row."""
+    whiten = components.whiten.T
+    return np.concatenate([-components.mean[None] @ whiten, whiten])
 
 
-def _rows(x: np.ndarray) -> int:
-    return int(np.count_nonzero(~np.isnan(x[:, 0])))
-
-
-def _gram(x: np.ndarray) -> np.ndarray:
-    """The Gram matrix of `[1, x]` over the complete rows."""
-    x = x if _rows(x) == len(x) else x[~np.isnan(x[:, 0])]
-    sums = np.ones(len(x)) @ x
-    return np.block([[len(x), sums], [sums[:, None], x.T @ x]])
-
-
-def _components(gram: np.ndarray) -> pca.Components:
-    rows, mean = gram[0, 0], gram[0, 1:] / gram[0, 0]
-    return pca.decompose(mean, (gram[1:, 1:] - rows * np.outer(mean, mean)) / (rows - 1), VARIANCE_FLOOR)
-
-
-def _held_out(
-    x: np.ndarray, edges: np.ndarray, others: list[pca.Components], sizes: tuple[int, ...]
-) -> np.ndarray:
-    """The statistics of each fold of `x`, by the components of the other folds."""
-    folds = np.split(x, edges[1:-1].clip(0))
-    return np.vstack(
-        [
-            ((fold - c.mean) @ c.whiten.T) ** 2 @ pca.weights(c.variances, sizes).T
-            for fold, c in zip(folds, others, strict=True)
-        ]
-    )
-
-
-def _mean_squares(components: pca.Components, grams: np.ndarray) -> np.ndarray:
-    """(condition, axis): the mean squared score of the rows behind each mean Gram matrix."""
-    affine = np.column_stack([-components.whiten @ components.mean, components.whiten])
-    return np.sum(affine @ grams * affine, axis=-1)
+def _statistics(held_out: HeldOut, weights: np.ndarray) -> np.ndarray:
+    """(statistic, time), from each fold's own weights, (fold, statistic, axis)."""
+    statistics = np.full((weights.shape[1], len(held_out.residuals)), np.nan, np.float32)
+    weights = weights.astype(np.float32)
+    for span, fold in held_out.folds:
+        np.matmul(weights[fold], np.square(held_out.residuals[span]).T, out=statistics[:, span])
+    return statistics
 
 
 def _margin(relative: np.ndarray, rows: float, channels: int) -> float:
-    """How much to widen the limits of a signal that wanders, from held-out statistics over their fitted means.
+    """How much to widen the limits of a signal that wanders, from each held-out mean over the fitted one.
 
     A held-out mean above what independent rows would give is a real difference between the folds. They lie
     side by side, so later rows may well differ by as much again, and on any axis.
     """
     independent = 1 / max(1 - (channels + 2) / (rows * (1 - 1 / FOLDS)), 0.1)
-    return max(1, np.nanmean(relative, axis=0).max() / independent)
+    return max(1, relative.max() / independent)
 
 
-def _kde_limits(runs: list[np.ndarray]) -> np.ndarray:
-    """Eqs 35–37 for each statistic, at the load where it is highest."""
-    conditions = [run for run in runs if _rows(run) >= CONDITION_ROWS]
-    limits = []
-    for x in conditions if len(conditions) == len(runs) else [*conditions, np.vstack(runs)]:
-        x = x[~np.isnan(x[:, 0])]
-        x = x[np.random.default_rng(0).permutation(len(x))[:KDE_ROWS]]
-        # Padded to one length, every sample shares one program.
-        padded = np.pad(x.T.astype(np.float32), [(0, 0), (0, KDE_ROWS - len(x))], constant_values=np.nan)
-        limits.append([kde.quantile(values, CONFIDENCE) for values in padded])
-    return np.max(limits, axis=0)
+def _kde_limits(statistics: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Eqs 35–37 for each statistic, from its `known` rows."""
+    (count, length), (short, long) = statistics.shape, KDE_ROWS
+    if length > long:
+        rows = np.flatnonzero(known)
+        statistics = statistics.take(np.random.default_rng(0).permutation(rows)[:long], axis=1)
+    padded = np.full((1 << (count - 1).bit_length(), short if length <= short else long), np.nan, np.float32)
+    padded[:count, : statistics.shape[1]] = statistics
+    return np.asarray(kde.quantile(padded, CONFIDENCE))[:count]

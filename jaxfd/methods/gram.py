@@ -2,12 +2,17 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import lapack
 
 
 def gram_root(gram: np.ndarray) -> np.ndarray:
-    """R such that `R Rᵀ` is `gram`, (..., n, n)."""
-    values, vectors = np.linalg.eigh(gram)
-    return vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
+    """R such that `R Rᵀ` is `gram`, (..., n, n), in float32. With pivoting, Cholesky takes a singular matrix too."""
+    if gram.ndim > 2:
+        return np.array([gram_root(own) for own in gram])
+    factor, pivots, rank, _ = lapack.dpstrf(gram.T, lower=True)
+    columns = factor.T.astype(np.float32)
+    columns[np.tri(len(gram), k=-1, dtype=bool)] = columns[rank:] = 0
+    return columns.T[np.argsort(pivots)]
 
 
 def gram_from(root: ArrayLike) -> np.ndarray:

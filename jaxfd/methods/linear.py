@@ -31,23 +31,23 @@ class Linear(Method):
             check_whole("lags", self.lags, 0, 256)
 
     def fit(self, task: Task) -> Fitted:
-        return self.network(autoregression.fit(task.runs, self.lags), task)
+        return self.network(autoregression.fit(task.runs, task.far, self.lags), task)
 
     def adapt(self, fitted: Fitted, task: Task) -> Fitted:
         """Add the second, federated network. The first stays as it is, so its conditions keep their limits."""
         source = gram_from(fitted.notes["gram root"])
         drifted = np.asarray(fitted.notes["drifting"], bool)
-        second = self.network(autoregression.fit(task.runs, self.lags, source, drifted), task)
+        second = self.network(autoregression.fit(task.runs, task.far, self.lags, source, drifted), task)
         return Fitted(lowest(fitted.stage, second.stage), second.notes)
 
     def network(self, start: Autoregression, task: Task) -> Fitted:
-        stage = chain(Predict(start.taps, start.bias), Energy(start.directions), limits(start, task))
+        stage = chain(Predict(start.taps, start.bias), Energy(start.directions), limits(start, task.far))
         return Fitted(stage, notes(start))
 
 
-def limits(start: Autoregression, task: Task, latent: np.ndarray | None = None) -> Limits:
+def limits(start: Autoregression, far: float, latent: np.ndarray | None = None) -> Limits:
     """Limits for the whole residual, a flow's held-out `latent` if any, each channel and each relation."""
-    whole = [np.mean(u**2, axis=1) for u in (start.held_out, latent) if u is not None]
+    whole = [u for u in (start.held_out.residuals, latent) if u is not None]
     d = len(start.bias)
     # For each statistic: its share of `far`, its shortest window, and the least rise that may alarm.
     shares, shortest, least = np.transpose(
@@ -55,12 +55,15 @@ def limits(start: Autoregression, task: Task, latent: np.ndarray | None = None) 
         + [(CHANNEL_SHARE / d, CHANNEL_WINDOW, LEAST_RISE[1])] * d
         + [(RELATION_SHARE, 1 if row.any() else np.inf, LEAST_RISE[1]) for row in start.directions[d:]]
     )
-    statistics = np.column_stack([*whole, start.along**2])
-    # Rows close up over a hole, or scattered missing values would leave no long window. The ends of runs stay.
-    kept = ~np.isnan(statistics[:, 0])
-    kept[np.cumsum([len(run) + 1 for run in task.runs]) - 1] = True
+    # Rows close up over a hole, or scattered missing values would leave no long window. The ends of pieces stay.
+    kept = ~np.isnan(start.along[0])
+    kept[start.held_out.ends()] = True
+    statistics = np.empty((len(shares), np.count_nonzero(kept)), np.float32)
+    statistics[: len(whole)] = [(np.square(u) @ np.full(d, 1 / d, u.dtype))[kept] for u in whole]
+    for row, along in zip(statistics[len(whole) :], start.along, strict=True):
+        np.square(along[kept], out=row)
     found = calibrate(
-        statistics[kept], task.far, shares=shares, shortest=shortest, margin=start.margin, floor=ROUND_OFF
+        statistics.T, far, shares=shares, shortest=shortest, margin=start.margin, floor=ROUND_OFF
     )
     # A long window's base is held well under its limit, so the highest base stands for the healthy mean.
     return replace(found, limits=np.maximum(found.limits, found.bases.max(axis=0) * least))

@@ -98,7 +98,7 @@ def test_the_defaults_reach_the_goal(name):
 def test_the_context_is_whitened():
     rng = np.random.default_rng(0)
     features = rng.normal(size=(2000, 3)) @ [[1, 10, 0], [0, 5, 0.1], [0, 0, 0.1]] + 7
-    mean, whiten = cfan._whitening(features)
+    mean, whiten = cfan._whitening(features.T)
     context = (features - mean) @ whiten.T
     np.testing.assert_allclose(context.T @ context / len(context), np.eye(3), atol=0.02)
 

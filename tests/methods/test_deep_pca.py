@@ -3,8 +3,7 @@ import pytest
 from scipy import signal
 
 import jaxfd
-from jaxfd import detectability
-from jaxfd.methods import deep_pca
+from jaxfd import detectability, rows
 from jaxfd.reference import detector as reference
 from tests.signals import fitted, machine
 
@@ -42,15 +41,12 @@ def test_the_rate_holds_on_a_slow_signal():
 
 
 def test_long_runs_give_a_bounded_sample_but_all_their_moments(monkeypatch):
-    monkeypatch.setattr(deep_pca, "SAMPLE_ROWS", 4000)
-    (pieces,) = deep_pca.sample([50_000])
-    assert (sum(b - a for a, b in pieces), pieces[0][0], pieces[-1][1]) == (4000, 0, 50_000)
-    assert min(b - a for a, b in next(deep_pca.sample([10**6], least=80_000))) == 10_000
+    monkeypatch.setattr(rows, "SAMPLE_ROWS", 4000)
     x = machine(50_000)
-    model = jaxfd.fit(x, "deep-pca")
+    model = jaxfd.fit(x, "deep-pca", far=0.1)
     scale, stage, _ = model.pipeline.stages
     np.testing.assert_allclose(np.cov(np.asarray(stage.whiten / scale.spread) @ x.T), np.eye(4), atol=1e-4)
-    assert 0.002 < rate(model, machine(20_000, seed=1)) < 0.02
+    assert 0.03 < rate(model, machine(20_000, seed=1)) < 0.15
 
 
 def test_options_shape_the_tree():

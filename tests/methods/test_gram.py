@@ -20,3 +20,8 @@ def test_adapting_weighs_the_earlier_rows_as_much_as_the_new():
     model = jaxfd.adapt(jaxfd.fit(old, "linear", lags=1), new)
     now, before = np.asarray(model.pipeline.stages[1].stages[1].stages[0].taps)
     np.testing.assert_allclose(-np.linalg.solve(now, before), 0.4 * np.eye(2), atol=0.06)
+
+
+def test_a_singular_matrix_has_a_root():
+    x = np.random.default_rng(0).normal(size=(4, 9)) * (np.arange(9) != 2)
+    np.testing.assert_allclose(gram_from(gram_root(x.T @ x)), x.T @ x, atol=1e-5)
