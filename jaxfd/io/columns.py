@@ -2,18 +2,16 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from jaxfd.io.cells import Style, blanks_as_nulls, decode, number, style_of
+from jaxfd.io.table import EVIDENCE, Columns, Convert, Options, Table, as_matrix, check_width, plain_column
 from jaxfd.recording import Recording, by_name, by_position, fold, listing, sampling
 
-MAX_COLUMNS = 20_000
-EVIDENCE = 16  # Fewer rows than this cannot show that a column only counts.
 _STAMPS = 4096  # The rate is settled once this many time stamps have come.
 
 _SECONDS = {
@@ -41,52 +39,10 @@ _LABEL = re.compile(
 )
 _HEALTHY = {"", "healthy", "normal", "ok", "good", "false", "no", "none", "no fault", "nofault"}
 
-Columns = Mapping[int, Any]
-Convert = Callable[[Columns], Recording]
-
-
-@dataclass(frozen=True)
-class Options:
-    """The arguments of `read`."""
-
-    channels: Sequence[str] | None = None
-    time: str | None = None
-    label: str | None = None
-    healthy: str | float | None = None
-    group: str | None = None
-    encoding: str = "utf-8"
-    decimal: str | None = None
-    day_first: bool | None = None
-    transpose: bool | None = None
-
-
-@dataclass
-class Table:
-    """What every format is opened as. A column is a NumPy array of floats or an Arrow array.
-
-    names:   "" for a column without one.
-    first:   every column of the first piece, from which each column's role is decided.
-    rest:    `rest(wanted, convert)` converts the later pieces, given the indices of the columns in use.
-    styles:  those that the format already knows.
-    clock:   the start and the step of the time, where the format states them.
-    index:   a column that identifies the rows, and so is no sensor.
-    live:    whether the pieces come as they are measured.
-    """
-
-    names: Sequence[str]
-    first: Sequence[Any]
-    rest: Callable[[list[int], Convert], Iterator[Recording]] = lambda wanted, convert: iter(())
-    units: Mapping[int, str] = field(default_factory=dict)
-    styles: Mapping[int, Style] = field(default_factory=dict)
-    clock: tuple[float, float] | None = None
-    ignored: Mapping[str, str] = field(default_factory=dict)
-    index: int | None = None
-    live: bool = False
-
 
 def recordings(table: Table, options: Options) -> Iterator[Recording]:
     """The table's pieces, each with the rate and the time that the rows before it have shown."""
-    wanted, convert = _roles(table, options)
+    wanted, convert = _plan(table, options)
 
     def pieces() -> Iterator[Recording]:
         yield convert(dict(enumerate(table.first)))
@@ -112,40 +68,13 @@ def recordings(table: Table, options: Options) -> Iterator[Recording]:
         yield piece
 
 
-def check_width(columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise ValueError(
-            f"expected at most {MAX_COLUMNS:,} columns, got {columns:,}: is the table transposed?"
-        )
-
-
-def is_transposed(shape: tuple[int, ...], options: Options) -> bool:
-    """Whether a matrix without names has a row for each channel. Where it looks so, the user must say."""
-    if (
-        options.transpose is None
-        and shape[1] > max(shape[0], 128)
-        and shape[1] != len(options.channels or ())
-    ):
-        raise ValueError(
-            f"with {shape[1]:,} columns and fewer rows it looks transposed: set transpose to say if it is"
-        )
-    return bool(options.transpose)
+def is_time(name: str) -> bool:
+    return bool(_TIME.fullmatch(_words_and_unit(name)[0]))
 
 
 def is_annotation(name: str) -> bool:
     """Whether the name alone says that this is a time or a label."""
-    return any(pattern.fullmatch(_parse(name)[0]) for pattern in (_TIME, _MAYBE_TIME, _LABEL))
-
-
-def tidy(column: Any) -> Any:
-    """An Arrow column in one chunk, with every kind of text as plain strings."""
-    if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if isinstance(column, pa.DictionaryArray):
-        column = column.cast(pa.dictionary(pa.int32(), pa.string())).dictionary_decode()
-    if isinstance(column, pa.LargeStringArray | pa.StringViewArray):
-        column = column.cast(pa.string())
-    return column
+    return any(pattern.fullmatch(_words_and_unit(name)[0]) for pattern in (_TIME, _MAYBE_TIME, _LABEL))
 
 
 def _style(column: Any, day_first: bool | None) -> Style:
@@ -163,7 +92,7 @@ def _style(column: Any, day_first: bool | None) -> Style:
     return Style("flag" if types.is_boolean(kind) else str(kind))
 
 
-def _parse(name: str, unit: str = "") -> tuple[str, float | None]:
+def _words_and_unit(name: str, unit: str = "") -> tuple[str, float | None]:
     """A name without its column number, unit and punctuation, and its unit in seconds if it is of time."""
     name = name[:100]
     words = re.findall(r"[^\W_]+", re.sub(r"^\d+[-_. :]+(?=\D)", "", fold(name)))
@@ -171,7 +100,7 @@ def _parse(name: str, unit: str = "") -> tuple[str, float | None]:
         unit = words.pop()
         words = words[:-1] if words[-1:] == ["in"] else words
     elif bracket := re.fullmatch(r"(.+)[(\[].*[)\]]", name):
-        return _parse(bracket[1], unit)
+        return _words_and_unit(bracket[1], unit)
     return " ".join(words), _SECONDS.get(fold(unit).strip("()[] "))
 
 
@@ -189,7 +118,7 @@ def _motion(x: np.ndarray) -> str:
         return "even" if np.mean(np.abs(steps - step) <= 0.02 * step) > 0.95 else "rises"
 
 
-def _names(given: Sequence[str]) -> list[str]:
+def _distinct(given: Sequence[str]) -> list[str]:
     """Distinct names: a column without one gets its number, and a repeat gets a count."""
     names, counts = [], dict[str, int]()
     for i, name in enumerate(given):
@@ -199,14 +128,14 @@ def _names(given: Sequence[str]) -> list[str]:
     return names
 
 
-def _roles(table: Table, options: Options) -> tuple[list[int], Convert]:
+def _plan(table: Table, options: Options) -> tuple[list[int], Convert]:
     """The columns in use, and the function that makes a Recording of them."""
     check_width(len(table.names))
-    first, names = [tidy(column) for column in table.first], _names(table.names)
+    first, names = [plain_column(column) for column in table.first], _distinct(table.names)
     rows = len(first[0]) if first else 0
     styles = [table.styles.get(i) or _style(column, options.day_first) for i, column in enumerate(first)]
     words, units = zip(
-        *(_parse(name, table.units.get(i, "")) for i, name in enumerate(table.names)), strict=True
+        *(_words_and_unit(name, table.units.get(i, "")) for i, name in enumerate(table.names)), strict=True
     )
 
     def find(wanted: Sequence[str]) -> list[int]:
@@ -214,36 +143,19 @@ def _roles(table: Table, options: Options) -> tuple[list[int], Convert]:
         numbers = {str(i + 1): names[i] for i, name in enumerate(table.names) if not name}
         return by_name(names, [name if name in names else numbers.get(name.strip(), name) for name in wanted])
 
-    why, times, sample = {}, [], {}
+    why: dict[int, str] = {}  # Each column that is no sensor, with the reason.
+    times, sample = [], {}
     for i, style in enumerate(styles):
         if style.kind not in ("number", "date", "clock"):
             why[i] = {"flag": "true or false"}.get(style.kind, style.kind)
             continue
-        sample[i] = x = decode(first[i], style)
-        present, motion = np.count_nonzero(~np.isnan(x)), _motion(x)
-        steady = motion in ("counts", "even")
-        shown = steady and present >= EVIDENCE
-        if rows and (not present or (not table.names[i] and present < rows / 2)):
-            why[i] = "empty" if not present else "mostly empty"
-        elif style.kind != "number" or _TIME.fullmatch(words[i]):
+        sample[i] = decode(first[i], style)
+        leading = len(why) == i < len(first) - 1
+        role = _role(table, i, sample[i], style, leading)
+        if role == "time":
             times.append(i)
-        elif _LABEL.fullmatch(words[i]):
-            continue
-        elif motion and (_MAYBE_TIME.fullmatch(words[i]) or units[i]) and (steady or i in (0, table.index)):
-            times.append(i)
-        elif (motion and _COUNTER.fullmatch(words[i])) or (
-            motion == "counts" and _MAYBE_COUNTER.fullmatch(words[i]) and (shown or (i == 0 and any(words)))
-        ):
-            why[i] = "counts rows"
-        elif (
-            len(why) == i < len(first) - 1
-            and not table.names[i]
-            and present >= EVIDENCE
-            and _is_clock(x, motion)
-        ):
-            times.append(i)
-        elif shown or i == table.index:
-            why[i] = "the index" if i == table.index else "rises in equal steps"
+        elif role != "sensor":
+            why[i] = role
     labels = [i for i, word in enumerate(words) if _LABEL.fullmatch(word)]
     label = next((i for i in labels if words[i] in ("label", "labels")), None)
     label = label if options.label is None else find([options.label])[0]
@@ -284,14 +196,41 @@ def _roles(table: Table, options: Options) -> tuple[list[int], Convert]:
 
     def convert(columns: Columns) -> Recording:
         def floats(i: int) -> np.ndarray:
-            return decode(tidy(columns[i]), styles[i])
+            return decode(plain_column(columns[i]), styles[i])
 
-        values = stack([floats(i) for i in sensors])
+        values = as_matrix([floats(i) for i in sensors])
         time = np.array([floats(i) for i in clock], np.float64).sum(axis=0) * scale if clock else None
-        faulty = None if label is None else _faulty(tidy(columns[label]), styles[label], options.healthy)
+        faulty = (
+            None if label is None else _faulty(plain_column(columns[label]), styles[label], options.healthy)
+        )
         return Recording(values, channels, time, None, faulty, ignored)
 
     return sorted({*sensors, *clock, *([] if label is None else [label])}), convert
+
+
+def _role(table: Table, i: int, x: np.ndarray, style: Style, leading: bool) -> str:
+    """What column `i`, which holds the numbers `x`, is. No sensor or time comes before a `leading` one."""
+    words, unit = _words_and_unit(table.names[i], table.units.get(i, ""))
+    present, motion = np.count_nonzero(~np.isnan(x)), _motion(x)
+    steady = motion in ("counts", "even")
+    proven = steady and present >= EVIDENCE
+    if len(x) and (not present or (not table.names[i] and present < len(x) / 2)):
+        return "mostly empty" if present else "empty"
+    if style.kind != "number" or _TIME.fullmatch(words):
+        return "time"
+    if _LABEL.fullmatch(words):
+        return "looks like a label"
+    if motion and (_MAYBE_TIME.fullmatch(words) or unit) and (steady or i in (0, table.index)):
+        return "time"
+    if motion and _COUNTER.fullmatch(words):
+        return "counts rows"
+    if motion == "counts" and _MAYBE_COUNTER.fullmatch(words) and (proven or (i == 0 and any(table.names))):
+        return "counts rows"
+    if leading and not table.names[i] and present >= EVIDENCE and _is_clock(x, motion):
+        return "time"
+    if i == table.index:
+        return "the index"
+    return "rises in equal steps" if proven else "sensor"
 
 
 def _is_clock(x: np.ndarray, motion: str) -> bool:
@@ -319,18 +258,6 @@ def _epoch_unit(time: np.ndarray, name: str) -> float:
         if "date" in name or np.isclose(period, [0.1, 0.5, 1, 2, 5, 10, 60, 300, 600], rtol=1e-2).any():
             return 86400.0
     return next((unit for unit in (1e-3, 1e-6, 1e-9) if 5e8 < start * unit < 5e9), 1.0)
-
-
-def stack(columns: list[np.ndarray]) -> np.ndarray:
-    values = np.empty(
-        (len(columns[0]), len(columns)), np.result_type(np.float32, *{c.dtype for c in columns})
-    )
-    step = max(1024, 2**16 // len(columns))  # Rows that stay in the cache while their columns are filled.
-    for start in range(0, len(values), step):
-        np.stack(
-            [column[start : start + step] for column in columns], axis=1, out=values[start : start + step]
-        )
-    return values
 
 
 def _faulty(column: Any, style: Style, healthy: str | float | None) -> np.ndarray:

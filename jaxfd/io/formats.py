@@ -6,29 +6,22 @@ import datetime
 import importlib
 import io
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from jaxfd.io.columns import EVIDENCE, Convert, Options, Table, check_width, is_annotation, is_transposed
+from jaxfd.io.columns import is_time
+from jaxfd.io.signals import Signal, check_group, from_signals
+from jaxfd.io.table import Convert, Options, Table
 from jaxfd.io.text import open_text
-from jaxfd.recording import Recording, as_recording, fold, listing
+from jaxfd.io.variables import from_variables
+from jaxfd.recording import Recording, as_recording, listing
 
 Opener = Callable[[Path, Options], Table]
-
-
-@dataclass(frozen=True)
-class Signal:
-    """A vector, or a matrix of shape (time, channel), from a file whose signals may differ in their times."""
-
-    group: str
-    name: str
-    values: np.ndarray
-    time: np.ndarray | None = None
 
 
 def opener(path: Path) -> Opener | None:
@@ -72,6 +65,8 @@ def _parquet(path: Path, options: Options) -> Table:
     if first is None:
         raise ValueError("the table has no rows")
     names, done = first.schema.names, len(first)
+    if len(set(names)) < len(names):
+        raise ValueError(f"two columns have the same name, among {listing(names, 60)}")
 
     def rest(wanted: list[int], convert: Convert) -> Iterator[Recording]:
         row = 0
@@ -90,7 +85,7 @@ def _numpy(path: Path, options: Options) -> Table:
         variables = {"values": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     if isinstance(loaded, np.ndarray) and not loaded.dtype.names:
         variables["values"] = as_recording(loaded).values
-    return _variables(variables, options)
+    return from_variables(variables, options)
 
 
 def _matlab(path: Path, options: Options) -> Table:
@@ -101,75 +96,9 @@ def _matlab(path: Path, options: Options) -> Table:
     library = _library("pymatreader", "mat73") if hdf5 else None
     with _reading("MATLAB"):
         variables = library.read_mat(path) if library else scipy.io.loadmat(path, simplify_cells=True)
-    return _variables({name: x for name, x in variables.items() if not name.startswith(("__", "#"))}, options)
-
-
-def _variables(variables: Mapping[str, Any], options: Options) -> Table:
-    """Arrays and structures. A vector of text as long as a matrix is wide names its columns."""
-    signals = [signal for name, value in variables.items() for signal in _walk(name, name, value)]
-    lengths = {
-        len(signal.values) for signal in signals if signal.values.ndim == 1 and len(signal.values) >= EVIDENCE
-    }
-    texts = {len(s.values): s.values for s in signals if s.values.dtype.kind == "U" and s.values.ndim == 1}
-    arrays = []
-    for signal in signals:
-        x = signal.values
-        if (
-            x.ndim == 2
-            and len(x) not in lengths
-            and (x.shape[1] in lengths or is_transposed(x.shape, options))
-        ):
-            x = x.T
-        if x.ndim == 2 and x.shape[1] in texts and x.shape[1] != len(x):
-            names = texts[x.shape[1]]
-            arrays += [replace(signal, name=str(name), values=x[:, i]) for i, name in enumerate(names)]
-        elif x.dtype.kind != "U" or len(x) in lengths:
-            arrays.append(replace(signal, values=x))
-    rows = {len(signal.values) for signal in arrays if options.group in (None, signal.group)}
-    if not arrays or (len(rows) > 1 and max(rows) < EVIDENCE and not options.channels):
-        if any(map(_is_object, variables.values())):
-            raise ValueError(
-                "it holds a MATLAB object, such as a timeseries or a table, that only MATLAB can open: "
-                "save its time and data as arrays, or log as 'Structure With Time'"
-            )
-        raise ValueError(
-            f"no recording among its variables ({listing(list(variables))}): "
-            "expected real vectors of one length, a matrix or a structure with time"
-        )
-    return _table(arrays, options)
-
-
-def _is_object(value: Any) -> bool:
-    """MATLAB stores an object as a reference that begins with this number."""
-    reference = isinstance(value, np.ndarray) and value.dtype == np.uint32 and value.flat[:1] == 0xDD000000
-    return type(value).__name__ == "MatlabOpaque" or bool(np.any(reference))
-
-
-def _walk(group: str, name: str, value: Any) -> Iterator[Signal]:
-    if isinstance(value, dict) and "signals" in value and "time" in value:  # Simulink's structure with time
-        signals = value["signals"]
-        if isinstance(signals, dict):
-            several = isinstance(signals.get("values"), list)  # v7.3 gives a list for each field.
-            signals = (
-                [dict(zip(signals, s, strict=True)) for s in zip(*signals.values(), strict=True)]
-                if several
-                else [signals]
-            )
-        time = np.ravel(value["time"]).astype(float)
-        for i, signal in enumerate(signals, 1):
-            x, label = np.asarray(signal["values"]), signal.get("label")
-            if x.ndim > 1 and len(x) != len(time) == x.shape[-1]:  # A matrix signal has its time last.
-                x = x.reshape(-1, len(time)).T
-            label = label if isinstance(label, str) and label else f"{name}.{i}"
-            yield Signal(group, label, x, time if len(time) == len(x) else None)
-    elif isinstance(value, dict):
-        for field, item in value.items():
-            yield from _walk(group, field, item)
-    elif isinstance(value, np.ndarray) and not _is_object(value):
-        if value.dtype.names:
-            yield from _walk(group, name, {field: value[field] for field in value.dtype.names})
-        elif value.dtype.kind in "fiubmMU" and value.ndim in (1, 2) and value.size > 1:
-            yield Signal(group, name, value)
+    return from_variables(
+        {name: x for name, x in variables.items() if not name.startswith(("__", "#"))}, options
+    )
 
 
 def _tdms(path: Path, options: Options) -> Table:
@@ -177,11 +106,15 @@ def _tdms(path: Path, options: Options) -> Table:
     with _reading("TDMS"):
         signals = []
         for group in nptdms.TdmsFile.read(path).groups():
+            timed = any(is_time(channel.name) for channel in group.channels())
             for channel in group.channels():
                 step, start = (channel.properties.get(key, 0) for key in ("wf_increment", "wf_start_offset"))
-                time = start + step * np.arange(len(channel)) if step else None
+                stated = step and not (
+                    timed and step == 1
+                )  # A step of 1 is what a waveform has until one is set.
+                time = start + step * np.arange(len(channel)) if stated else None
                 signals.append(Signal(group.name, channel.name, channel[:], time))
-    return _table(signals, options)
+    return from_signals(signals, options)
 
 
 def _mdf(path: Path, options: Options) -> Table:
@@ -200,9 +133,9 @@ def _mdf(path: Path, options: Options) -> Table:
             x = signal.samples
             if x.ndim == 1 and x.dtype.kind in "fiub":
                 x = x if signal.invalidation_bits is None else np.where(signal.invalidation_bits, np.nan, x)
-                group = file.groups[g].channel_group.acq_name or str(g)
+                group = getattr(file.groups[g].channel_group, "acq_name", "") or str(g)  # MDF 3 names none.
                 signals.append(Signal(group, signal.name, x, signal.timestamps))
-    return _table(signals, options)
+    return from_signals(signals, options)
 
 
 def _configuration(path: Path) -> Path:
@@ -226,7 +159,14 @@ def _comtrade(path: Path, options: Options) -> Table:
     pairs = zip(
         [*record.analog_channel_ids, *record.status_channel_ids], [*record.analog, *status], strict=True
     )
-    return _table([Signal("", name, x, record.time) for name, x in pairs], options)
+    # The library fills the rows that a short file lacks with zeros, times included.
+    rows = len(np.trim_zeros(record.time, "b"))
+    if rows < len(record.time):
+        warnings.warn(
+            f"{path} ends after {rows:,} of the {len(record.time):,} rows that it should have", stacklevel=2
+        )
+    time = record.time[:rows]
+    return from_signals([Signal("", name, x[:rows], time) for name, x in pairs], options)
 
 
 def _excel(path: Path, options: Options) -> Table:
@@ -234,87 +174,21 @@ def _excel(path: Path, options: Options) -> Table:
     calamine = _library("python_calamine", "excel")
     with _reading("Excel"), calamine.CalamineWorkbook.from_path(path) as book:
         sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
-    _check_group(list(sheets), options)
+    check_group(list(sheets), options)
     name = options.group or max(sheets, key=lambda name: sheets[name].height * sheets[name].width)
 
     def spell(cell: Any) -> str:
         if isinstance(cell, datetime.timedelta):
             cell = cell.total_seconds()
-        return " ".join(str(cell).split()).removesuffix(".0")
+        if isinstance(cell, float):
+            return str(cell).removesuffix(".0").replace(".", options.decimal or ".")
+        return " ".join(str(cell).split())
 
     text = io.StringIO()
     rows = sheets[name].to_python(skip_empty_area=False)
     csv.writer(text, delimiter="\t").writerows(map(spell, row) for row in rows)
     table = open_text([text.getvalue().encode()], str(path), replace(options, encoding="utf-8"))
     return replace(table, ignored={other: "another sheet" for other in sheets if other != name})
-
-
-def _check_group(groups: list[str], options: Options) -> None:
-    if options.group is not None and options.group not in groups:
-        raise ValueError(f"no group named {options.group!r}; found {listing(groups, 60)}")
-
-
-def _table(signals: list[Signal], options: Options) -> Table:
-    """The signals on one time base: that of the channels asked for, or else the one with the most values."""
-    _check_group(list(dict.fromkeys(signal.group for signal in signals)), options)
-    signals = [s for s in signals if len(s.values) and options.group in (None, s.group)]
-    if not signals:
-        raise ValueError("it holds no signals")
-    owners: dict[str, set[str]] = {}
-    for signal in signals:
-        owners.setdefault(signal.name, set()).add(signal.group)
-    bases: list[list[Signal]] = []
-    for signal in signals:
-        # Groups that repeat each other's names are separate runs.
-        apart = len(owners[signal.name]) > 1
-        base = next(
-            (b for b in bases if _simultaneous(b[0], signal) and not (apart and b[0].group != signal.group)),
-            [],
-        )
-        bases += [] if base else [base]
-        base.append(signal)
-
-    def is_asked(signal: Signal) -> bool:
-        return any(
-            fold(signal.name) in (fold(name), fold(name.rpartition("[")[0]))
-            for name in options.channels or ()
-        )
-
-    base = max(bases, key=lambda b: (sum(map(is_asked, b)), sum(signal.values.size for signal in b)))
-    used = {signal.name for signal in base}
-    others = [signal for b in bases if b is not base for signal in b]
-    if elsewhere := [signal.name for signal in others if is_asked(signal) and signal.name not in used]:
-        together = [signal.name for signal in base if is_asked(signal)]
-        raise ValueError(f"{listing(elsewhere)} and {listing(together)} are sampled at different times")
-    ignored = {
-        (f"{s.group}/{s.name}" if s.name in used else s.name): f"in group {s.group!r}, with other rows"
-        for s in others
-    }
-    sensors = [signal for signal in base if signal.values.ndim == 2 or not is_annotation(signal.name)]
-    check_width(sum(signal.values[0].size for signal in base if signal.values.ndim == 2))
-    names: list[str] = []
-    columns: list[Any] = []
-    for signal in base:
-        x = signal.values
-        alone = len(sensors) == 1 and signal is sensors[0] and x.ndim == 2
-        vectors = [x] if x.ndim == 1 else list(x.T)
-        names += ["" if alone else signal.name + f"[{i + 1}]" * (x.ndim - 1) for i in range(len(vectors))]
-        columns += map(_column, vectors)
-    if base[0].time is not None:
-        names, columns = [*names, "time (s)"], [*columns, np.asarray(base[0].time, float)]
-    return Table(names, columns, ignored=ignored)
-
-
-def _simultaneous(a: Signal, b: Signal) -> bool:
-    if len(a.values) != len(b.values) or a.time is None or b.time is None:
-        return len(a.values) == len(b.values) and a.time is b.time
-    return a.time is b.time or bool(np.abs(a.time - b.time).max() <= np.ptp(a.time) / len(a.time) / 2)
-
-
-def _column(x: np.ndarray) -> Any:
-    if x.dtype.kind in "fiu":
-        return x.astype(np.float32 if x.dtype.kind == "f" and x.itemsize <= 4 else np.float64, copy=False)
-    return pa.array(x.astype(str) if x.dtype.kind in "cOS" else x)
 
 
 _SUFFIXES: dict[Opener, str] = {

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jaxfd.io.columns import Options, Table, recordings
+from jaxfd.io.columns import recordings
+from jaxfd.io.table import Options, Table
 from jaxfd.recording import Recording
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
 from jaxfd.io.cells import Style, kind_of, number, style_of
-from jaxfd.io.columns import Options, check_width
+from jaxfd.io.table import Options, check_width
 
 MAX_PREAMBLE = 5000  # lines
 _SAMPLE = 24  # Lines that stand for the table.

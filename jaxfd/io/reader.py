@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxfd.io.atomic import check_path
 from jaxfd.recording import Recording, sampling
 
 if TYPE_CHECKING:
-    from jaxfd.io.columns import Options, Table
+    from jaxfd.io.table import Options, Table
 
 
 def read(
@@ -80,10 +81,10 @@ def read_pieces(
     A piece's `gaps()` holds 0 if there is a gap between it and the piece before.
     """
     from jaxfd.io import formats
-    from jaxfd.io.columns import Options, recordings
+    from jaxfd.io.columns import recordings
+    from jaxfd.io.table import Options
 
-    if not isinstance(path, str | os.PathLike):
-        raise ValueError(f"expected the path of one file, got {type(path).__name__}")
+    check_path(path)
     settings = Options([channels] if isinstance(channels, str) else channels, **options)
     if channels is not None and not len(channels):
         raise ValueError("no channels are asked for: name some, or leave `channels` out to take them all")

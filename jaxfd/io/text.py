@@ -15,12 +15,15 @@ import pyarrow as pa
 import pyarrow.csv
 
 from jaxfd.io.cells import MISSING, decode, kind_of
-from jaxfd.io.columns import EVIDENCE, Convert, Options, Table, is_annotation, is_transposed, stack, tidy
+from jaxfd.io.columns import is_annotation
 from jaxfd.io.layout import MAX_PREAMBLE, Layout, find_layout, lines, split
+from jaxfd.io.table import EVIDENCE, Convert, Options, Table, as_matrix, is_transposed, plain_column
 from jaxfd.recording import Recording, fold
 
 BLOCK = 2**20  # bytes
 MAX_LINE = 2**24  # bytes
+
+_SETTING = re.compile(rb"(?m)^[A-Za-z*][^\r\n]*")
 
 T = TypeVar("T")
 
@@ -36,7 +39,7 @@ class _Parsed:
 
 def open_text(chunks: Iterable[bytes], source: str, options: Options, live: bool = False) -> Table:
     """The table in a stream of bytes. From a `live` one, no more is awaited than it takes to find it."""
-    blocks = _without_empty_end(_blocks(_as_utf8(chunks, options.encoding)))
+    blocks = _without_empty_end(_without_segment_headers(_blocks(_as_utf8(chunks, options.encoding))))
     head, layout = _find(blocks, options, live)
     body = b"".join(head.splitlines(keepends=True)[layout.start :]) if layout.start else head
     first = _parse(body, layout, list(range(len(layout.names))))
@@ -69,8 +72,10 @@ def open_text(chunks: Iterable[bytes], source: str, options: Options, live: bool
     rows = len(columns[0]) if len(head) < BLOCK // 2 and not live else max(len(columns[0]), 2000)
     if not any(layout.names) and is_transposed((rows, layout.width), options):
         numbers = list(layout.styles)
-        pieces = [stack([columns[i] for i in numbers])]
-        pieces += [p.values for p in rest(numbers, lambda part: Recording(stack([part[i] for i in numbers])))]
+        pieces = [as_matrix([columns[i] for i in numbers])]
+        pieces += [
+            p.values for p in rest(numbers, lambda part: Recording(as_matrix([part[i] for i in numbers])))
+        ]
         return Table([""] * sum(map(len, pieces)), [row for piece in pieces for row in piece])
     return Table(layout.names, columns, rest, layout.units, layout.styles, layout.clock, live=live)
 
@@ -82,7 +87,7 @@ def _find(blocks: Iterator[bytes], options: Options, live: bool) -> tuple[bytes,
         head = (head + block).removeprefix(codecs.BOM_UTF8)
         if len(head) > MAX_LINE or head.count(b"\n", 0, 2**18) > MAX_PREAMBLE:
             break
-        text = _text(head)
+        text = head.decode()
         try:
             layout = find_layout(text, options)
         except ValueError:
@@ -90,13 +95,7 @@ def _find(blocks: Iterator[bytes], options: Options, live: bool) -> tuple[bytes,
         asked = {fold(name) for name in options.channels or ()}
         if layout.rows >= EVIDENCE or (live and asked and asked <= {fold(name) for name in layout.names}):
             return head, layout
-    return head, find_layout(_text(head), options)
-
-
-def _text(block: bytes) -> str:
-    if b"\0" in block[:64]:
-        raise UnicodeError("it holds zero bytes")
-    return block.decode()
+    return head, find_layout(head.decode(), options)
 
 
 def _as_utf8(chunks: Iterable[bytes], encoding: str) -> Iterable[bytes]:
@@ -117,6 +116,17 @@ def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
             raise ValueError(f"expected lines of text, got over {MAX_LINE >> 20} MB without a line end")
     if held:
         yield held
+
+
+def _without_segment_headers(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """LabVIEW repeats its settings above each segment of rows. They become blank lines, which keeps line numbers."""
+    labview = in_table = False
+    for number, block in enumerate(blocks):
+        labview = labview or (not number and b"LabVIEW Measurement" in block[:32])
+        start = 0
+        if labview and not in_table and (names := re.search(rb"(?m)^X_Value", block)):
+            start, in_table = names.end(), True
+        yield block[:start] + _SETTING.sub(b"", block[start:]) if in_table else block
 
 
 def _without_empty_end(blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -151,10 +161,8 @@ def _map_ahead(work: Callable[[bytes], T], blocks: Iterator[bytes]) -> Iterator[
 
 def _parse(block: bytes, layout: Layout, wanted: list[int]) -> _Parsed:
     count = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) or block.count(b"\r")
-    for missing in (
-        [""],
-        MISSING,
-    ):  # Looking for every spelling of a missing value costs a tenth of the time.
+    # Looking for every spelling of a missing value costs a tenth of the time.
+    for missing in ([""], MISSING):
         with contextlib.suppress(pa.ArrowInvalid):
             return _Parsed(_parse_regular(block, layout, wanted, count, missing), count)
     return replace(_parse_lines(block.decode(errors="replace"), layout, wanted), lines=count)
@@ -185,7 +193,7 @@ def _parse_regular(
     )
     if b'"' in block and len(table) < count + (block[-1:] not in b"\r\n"):
         raise pa.ArrowInvalid("a quote may have swallowed a row")
-    columns = {i: tidy(column) for i, column in zip(wanted, table.columns, strict=True)}
+    columns = {i: plain_column(column) for i, column in zip(wanted, table.columns, strict=True)}
     if (
         all(columns[i].null_count for i in numbers)
         and not _keeps_empty_rows(layout)

@@ -39,6 +39,19 @@ def test_variables(tmp_path, suffix, variables, channels):
     assert (run.channels, round(run.rate)) == (channels, 50)
 
 
+def test_matlab_names_in_cells_and_in_an_array_of_structures(tmp_path):
+    named = np.array([{"Name": name, "Data": x} for name, x in zip("ab", X.T, strict=True)])
+    for variables in ({"x": X, "names": np.array(["a", "b"], object)}, {"run": {"Y": named}}):
+        scipy.io.savemat(path := tmp_path / "run.mat", variables)
+        assert read(path).channels == ("a", "b")
+        np.testing.assert_array_equal(read(path).values, X)
+
+
+def test_dates_in_whole_minutes(tmp_path):
+    np.savez(path := tmp_path / "run.npz", time=np.arange(200).astype("datetime64[m]"), x=X)
+    assert read(path).rate == pytest.approx(1 / 60)
+
+
 @pytest.mark.parametrize(("name", "save"), [("run.npy", np.save), ("run.txt", np.savetxt)])
 def test_a_wide_matrix_is_transposed_only_when_told(tmp_path, name, save):
     save(path := tmp_path / name, X.T)
@@ -71,6 +84,43 @@ def test_tdms_groups_with_the_same_names_are_separate_runs(tmp_path):
         writer.write_segment([nptdms.ChannelObject(f"run {i}", "a", X[:, i].copy()) for i in range(2)])
     np.testing.assert_array_equal(read(path).values, X[:, :1])
     np.testing.assert_array_equal(read(path, group="run 1").values, X[:, 1:])
+
+
+def test_a_tdms_channel_of_times_outranks_the_default_step(tmp_path):
+    nptdms = pytest.importorskip("nptdms")
+    channels = {"Time": T.round(1), "a": X[:, 0].copy()}
+    with nptdms.TdmsWriter(path := tmp_path / "run.tdms") as writer:
+        writer.write_segment([nptdms.ChannelObject("g", *c, {"wf_increment": 1.0}) for c in channels.items()])
+    np.testing.assert_array_equal(read(path).time, channels["Time"])
+
+
+@pytest.mark.parametrize(("version", "name"), [("3.30", "run.mdf"), ("4.10", "run.mf4")])
+def test_both_versions_of_mdf(tmp_path, version, name):
+    asammdf = pytest.importorskip("asammdf")
+    with asammdf.MDF(version=version) as file:
+        file.append([asammdf.Signal(x, T, name=name) for name, x in zip("ab", X.T, strict=True)])
+        file.save(tmp_path / name)
+    np.testing.assert_array_equal(read(tmp_path / name).values, X)
+
+
+def test_a_comtrade_file_cut_short_gains_no_rows(tmp_path):
+    pytest.importorskip("comtrade")
+    stamp = "04/01/2027,10:00:00.000000"
+    settings = ["bench,1,1999", "1,1A,0D", "1,ia,,,A,0.5,0,0,-99,99,1,1,P", "50", "1", "1000,5", stamp, stamp]
+    (tmp_path / "run.cfg").write_text("\n".join([*settings, "ASCII", "1"]))
+    (tmp_path / "run.dat").write_text("1,0,4\n2,1000,-6\n3,2000,0\n")
+    with pytest.warns(UserWarning, match="ends after 3 of the 5 rows"):
+        assert read(tmp_path / "run.dat").values.tolist() == [[2], [-3], [0]]
+
+
+def test_a_sheet_keeps_its_names_and_numbers_whatever_the_decimal_mark(tmp_path):
+    pytest.importorskip("python_calamine")
+    pytest.importorskip("openpyxl")
+    frame = pd.DataFrame((X + 5).round(3), columns=["PT 1.0", "b"])
+    frame.to_excel(path := tmp_path / "run.xlsx", index=False)
+    run = read(path, decimal=",")
+    assert run.channels == tuple(frame)
+    np.testing.assert_allclose(run.values, frame)
 
 
 def test_a_sheet_with_a_title_units_and_dates(tmp_path):

@@ -70,6 +70,22 @@ def test_finds_the_table(load, content, names, values):
     np.testing.assert_array_equal(run.values, values)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("timed", [False, True])
+def test_labview_segments_are_one_table(load, timed):
+    x = np.random.default_rng(0).normal(size=(60, 2)).round(3)
+    lines = ["LabVIEW Measurement\t", "Multi_Headings\tYes", "***End_of_Header***\t"]
+    for row, (a, b) in enumerate(x):
+        if not row % 10:
+            settings = {"Samples": 10, "Time": f"09:00:{row:02}", "X0": row / 50, "Delta_X": 0.02}
+            lines += ["\t", *(f"{key}\t{value}\t{value}\t" for key, value in settings.items())]
+            lines += ["***End_of_Header***\t\t\t", "X_Value\ta\tb\tComment"]
+        lines.append(f"{row / 50 if timed else ''}\t{a}\t{b}")
+    run = load("\r\n".join(lines))
+    np.testing.assert_array_equal(run.values, x)
+    assert run.rate == pytest.approx(50)
+
+
 def test_settings_beside_the_samples(load):
     samples = np.random.default_rng(0).normal(size=50).round(3)
     beside = ["Record Length,50", "Source,CH1", "Scale,0.5", *[","] * 47]
