@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from jaxfd.recording import Recording
     from jaxfd.stream import Stream
 
+__version__ = "0.2.0"
+
 _HOMES = {
     "Detection": "events",
     "Event": "events",

@@ -18,13 +18,38 @@ BRIEF = 256  # rows
 CLEAR = 1.5  # Times the peak that stands out, for a brief event.
 
 
-def prominence(event: Event, model: Model) -> float:
-    """An event's height or length, over the most that the false alarms of USUAL_ROWS healthy rows tend to reach.
+@dataclasses.dataclass(frozen=True)
+class FalseAlarms:
+    """What the false alarms of this many healthy rows tend to reach, and so what they do not explain."""
 
-    Those barely cross the limit, or cross it for a few rows, and they pass with the window that raised them.
-    """
-    rows = event.stop - event.start
-    return max(event.peak / (2 if rows >= 16 else 5), rows / (2 * model.memory + 256))
+    model: Model
+    rows: int
+
+    def prominence(self, event: Event) -> float:
+        """An event's height or length, over the most that is usual in USUAL_ROWS rows.
+
+        False alarms barely cross the limit, or cross it for a few rows, and pass with the window that raised them.
+        """
+        rows = event.stop - event.start
+        return max(event.peak / (2 if rows >= 16 else 5), rows / (2 * self.model.memory + 256))
+
+    @property
+    def bar(self) -> float:
+        """The prominence that stands out. The more rows, the larger the largest false alarm."""
+        return max(1, self.rows / USUAL_ROWS) ** 0.25
+
+    @property
+    def most_alarms(self) -> float:
+        """They come in runs as long as a window, so their share in one recording scatters widely."""
+        return 3 * self.model.far * self.rows + min(self.model.memory, self.rows / 10) + 8
+
+    def stands_out(self, event: Event) -> bool:
+        return self.prominence(event) > self.bar
+
+    def is_clear(self, event: Event) -> bool:
+        """Whether its fault is worth naming. The echo of a strong transient can just stand out, and shows none."""
+        brief = event.stop - event.start < BRIEF
+        return self.stands_out(dataclasses.replace(event, peak=event.peak / CLEAR) if brief else event)
 
 
 class Findings:
@@ -42,13 +67,12 @@ class Findings:
         self._tally: Tally | None = None
 
     @property
-    def bar(self) -> float:
-        """The prominence that stands out. The more rows, the larger the largest false alarm."""
-        return max(1, self.counts["valid"] / USUAL_ROWS) ** 0.25
+    def false_alarms(self) -> FalseAlarms:
+        return FalseAlarms(self.model, self.counts["valid"])
 
     @property
     def standing_out(self) -> int:
-        return sum(height > self.bar for height in self._prominent)
+        return int(np.count_nonzero(np.array(self._prominent) > self.false_alarms.bar))
 
     def add(self, update: Update, piece: Recording | None) -> None:
         self.counts["rows"] += len(update.score)
@@ -67,15 +91,14 @@ class Findings:
 
     def verdict(self) -> tuple[str, str]:
         """A word for programs, and a sentence for people."""
-        valid, alarms, far = self.counts["valid"], self.counts["alarms"], self.model.far
+        valid, alarms = self.counts["valid"], self.counts["alarms"]
         if not valid:
             return "unjudged", "No row could be judged: there are too few, or their values are missing."
-        if self.largest and self.stands_out(self.largest[0].event):
+        if self.largest and self.false_alarms.stands_out(self.largest[0].event):
             event = self.largest[0].located
             rows = f"rows {self.first + event.start:,} to {self.first + event.stop - 1:,}"
             return "fault", f"Fault likely: the clearest event is at {rows}, on {listing(event.channels, 4)}."
-        # False alarms come in runs as long as a window, so their share in one recording scatters widely.
-        if alarms > 3 * far * valid + min(self.model.memory, valid / 10) + 8:
+        if alarms > self.false_alarms.most_alarms:
             return (
                 "doubtful",
                 f"Possible fault: no event stands out, but {alarms / valid:.1%} of the rows alarm.",
@@ -88,14 +111,6 @@ class Findings:
                 f"Too little to go on: no fault found, but only {valid / total:.1%} of the rows could be judged.",
             )
         return "healthy", "No fault found." + (" The alarms are like a healthy machine's." if alarms else "")
-
-    def stands_out(self, event: Event) -> bool:
-        return prominence(event, self.model) > self.bar
-
-    def is_clear(self, event: Event) -> bool:
-        """Whether its fault is worth naming. The echo of a strong transient can just stand out, and shows none."""
-        brief = event.stop - event.start < BRIEF
-        return self.stands_out(dataclasses.replace(event, peak=event.peak / CLEAR) if brief else event)
 
     def shown(self) -> list[Event]:
         """The events worth a look, clearest first: those that stand out, or else a few of the others."""
@@ -118,7 +133,7 @@ class Findings:
         return self._tally.figures() if self._tally else {}
 
     def _prominence(self, ended: Ended) -> float:
-        return prominence(ended.event, self.model)
+        return self.false_alarms.prominence(ended.event)
 
 
 def in_words(figures: dict[str, float]) -> dict[str, str]:

@@ -5,22 +5,41 @@ Commands import JAX and the rest of jaxfd when they run, so that `--help` answer
 
 import atexit
 import gc
+import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
+import jaxfd
 from jaxfd.cli import detecting, fitting, isolating, simulating, terminal
 
 app = typer.Typer(
-    help="Detect faults in traction drives and other multichannel sensor data.",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"jaxfd {jaxfd.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Detect faults in traction drives and other multichannel sensor data."""
+
+
 for command in (
     simulating.demo,
     simulating.simulate,
@@ -66,4 +85,6 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     cache.enable()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A channel's name may have letters that the terminal lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))

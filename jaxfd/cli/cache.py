@@ -9,9 +9,8 @@ def enable() -> None:
     """Call before importing JAX. Whoever can write to the cache can run code, so it must be the user's alone."""
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
-    with contextlib.suppress(
-        OSError, RuntimeError
-    ):  # Without a home that can be written to, compile each time.
+    # Without a home that can be written to, compile each time.
+    with contextlib.suppress(OSError, RuntimeError):
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxfd"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()

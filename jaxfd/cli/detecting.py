@@ -9,11 +9,21 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from jaxfd.cli import terminal
-from jaxfd.cli.files import Json, ModelFile, Reading, Recordings, check_outputs, load_model, reads
+from jaxfd.cli.files import (
+    Json,
+    ModelFile,
+    Reading,
+    Recordings,
+    check_outputs,
+    load_library,
+    load_model,
+    reads,
+)
 
 if TYPE_CHECKING:
-    from jaxfd.isolation import Library
     from jaxfd.stream import Update
+
+OTHER_FORMATS = (".gz", ".html", ".json", ".mat", ".npy", ".npz", ".parquet", ".xlsx")
 
 
 @reads
@@ -33,19 +43,11 @@ def detect(
 
     For standard input, a line of JSON is printed as each event begins and as it ends.
     """
-    check_outputs([output, report], [model, *files, *([library] if library else [])])
+    check_outputs([output], [model, *files, library], "table of scores")
+    check_outputs([report], [model, *files, library, output], "report")
     if output and len(files) > 1:
         raise ValueError("--output takes the scores of one file: give one file at a time")
-    if output and output.suffix.lower() in (
-        ".gz",
-        ".html",
-        ".json",
-        ".mat",
-        ".npy",
-        ".npz",
-        ".parquet",
-        ".xlsx",
-    ):
+    if output and output.suffix.lower() in OTHER_FORMATS:
         raise ValueError(f"--output writes CSV, so its name cannot end in {output.suffix}")
     if "-" in files and len(files) > 1:
         raise ValueError("- is watched as it arrives: give it without other files")
@@ -56,7 +58,7 @@ def detect(
     from jaxfd.stream import Stream
 
     detector, first = load_model(model), reading.span()[0]
-    known = _library(library) if library else None
+    known = load_library(library) if library else None
     summaries, digests = [], []
     for path in files:
         stream, endless = Stream(detector, k=k, n=n, merge=merge), path == "-" and not report
@@ -80,12 +82,6 @@ def detect(
         write_report(digests, report)
     if summaries:
         terminal.as_json(summaries[0] if len(files) == 1 else {"files": summaries})
-
-
-def _library(path: Path) -> "Library":
-    from jaxfd.io.library_file import load_library
-
-    return load_library(path)
 
 
 @contextlib.contextmanager

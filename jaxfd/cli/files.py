@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 import os
-import zipfile
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 if TYPE_CHECKING:
+    from jaxfd.isolation import Library
     from jaxfd.model import Model
     from jaxfd.recording import Recording
 
@@ -19,6 +20,15 @@ Recordings = Annotated[list[str], Argument(metavar="FILE...", help="Recordings; 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model from fit or adapt.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]
 Seed = Annotated[int, Option(help="Seeds the random numbers.")]
+
+# What shows that a command wrote a file, so that it may be replaced. NumPy stores a manifest's text in UTF-32.
+MARKS = {
+    "model": '"kind": "model"'.encode("utf-32-le"),
+    "library": '"kind": "library"'.encode("utf-32-le"),
+    "table of scores": rb'^"row",.*"score"',
+    "report": rb"Made by jaxfd",
+    "simulated run": rb'^"time","i_sa",|(?s:^PAR1.*i_sa)',
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,28 +117,40 @@ def load_model(path: Path) -> "Model":
     return model_file.load(path)
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[str | Path]) -> None:
-    """Refuse, before any work is done, an output that cannot be written or that is an input or looks like one."""
-    taken = [path for path in inputs if path != "-"]
+def load_library(path: Path) -> "Library":
+    from jaxfd.io import library_file
+
+    return library_file.load(path)
+
+
+def check_outputs(
+    outputs: Iterable[Path | None], inputs: Sequence[str | Path | None], kind: str = "model"
+) -> None:
+    """Refuse, before any work is done, to write where we cannot, over an input, or over a file of another `kind`.
+
+    `-o *.csv`, with the output's name forgotten, must lose no recording.
+    """
     for output in filter(None, outputs):
         if output.is_dir():
             raise ValueError(f"cannot write {output}: it is a folder")
         if not output.resolve().parent.is_dir():
             raise ValueError(f"cannot write {output}: the folder {output.parent} does not exist")
-        for path in taken:
+        for path in (path for path in inputs if path and path != "-"):
             both_exist = output.exists() and os.path.exists(path)
             if output.samefile(path) if both_exist else output.resolve() == Path(path).resolve():
                 raise ValueError(f"will not write {output}: this command also uses it as {path}")
-        if (heading := _heading(output)) and any(heading == _heading(Path(path)) for path in inputs):
+        if output.is_file() and not os.access(output, os.W_OK):
+            raise ValueError(f"cannot write {output}: it is read-only")
+        if output.is_file() and (ends := _ends(output)) and not re.search(MARKS[kind], ends):
             raise ValueError(
-                f"will not replace {output}, which looks like a recording: it begins as an input does"
+                f"will not replace {output}, which looks like a recording or other work and not a jaxfd {kind}: "
+                "name another file, or delete this one first"
             )
-        taken.append(output)
 
 
-def _heading(path: Path) -> bytes:
-    """A table's first line without its numbers. `-o *.csv`, with the output's name forgotten, must lose no file."""
-    if not path.is_file() or zipfile.is_zipfile(path):
-        return b""
+def _ends(path: Path, size: int = 8192) -> bytes:
+    """The file's first and last bytes. Parquet names its columns at the end."""
     with path.open("rb") as file:
-        return file.readline(4096).translate(None, b"0123456789+-.eE").strip()
+        start = file.read(size)
+        file.seek(max(len(start), path.stat().st_size - size))
+        return start + file.read()

@@ -57,7 +57,7 @@ class Printer:
         return self.likely_fault(event) if self.likely_fault else None
 
     def _described(self, event: Event, fault: str | None) -> dict[str, Any]:
-        first, clear = self.findings.first, self.findings.stands_out(event)
+        first, clear = self.findings.first, self.findings.false_alarms.stands_out(event)
         named = {"fault": fault if clear else None} if self.likely_fault else {}
         return (
             vars(event)

@@ -9,7 +9,16 @@ from typer import Argument, Option
 
 import jaxfd
 from jaxfd.cli import terminal
-from jaxfd.cli.files import Json, ModelFile, Reading, Recordings, check_outputs, load_model, reads
+from jaxfd.cli.files import (
+    Json,
+    ModelFile,
+    Reading,
+    Recordings,
+    check_outputs,
+    load_library,
+    load_model,
+    reads,
+)
 
 Examples = Annotated[
     list[str],
@@ -29,15 +38,13 @@ def learn_faults(
     json: Json = False,
 ) -> None:
     """Learn faults from examples, and show which of them can be told apart."""
-    from jaxfd import isolation
-    from jaxfd.io.library_file import save_library
 
     files = _by_name(examples)
-    check_outputs([output], [model, *(path for paths in files.values() for path in paths)])
+    check_outputs([output], [model, *(path for paths in files.values() for path in paths)], "library")
     detector = load_model(model)
     runs = {name: [reading.read(path, detector) for path in paths] for name, paths in files.items()}
-    library = isolation.learn_faults(detector, runs, features=features)
-    save_library(library, output)
+    library = jaxfd.learn_faults(detector, runs, features=features)
+    jaxfd.save(library, output)
 
     named = [(name, path) for name, paths in files.items() for path in paths]
     learnt = [
@@ -69,9 +76,7 @@ def isolate(
     json: Json = False,
 ) -> None:
     """Name the fault in recordings. A score above 1 means that it is unlike every example."""
-    from jaxfd import isolation
     from jaxfd.findings import Findings
-    from jaxfd.io.library_file import load_library
 
     known, first = load_library(library), reading.span()[0]
     summaries: list[dict[str, Any]] = []
@@ -83,15 +88,13 @@ def isolate(
             findings.add(update, piece)
         about = {"file": path, "verdict": findings.verdict()[0]}
         if not events:
-            summaries.append(about | dataclasses.asdict(isolation.isolate(known, run)))
-            if about["verdict"] == "healthy":
-                terminal.note(f"warning: the model detects no fault in {path}, so a name for it may be wrong")
+            summaries.append(about | dataclasses.asdict(jaxfd.isolate(known, run)))
             continue
         named = [
             {"start": first + event.start, "stop": first + event.stop}
-            | dataclasses.asdict(isolation.isolate(known, run, rows=slice(event.start, event.stop)))
+            | dataclasses.asdict(jaxfd.isolate(known, run, rows=slice(event.start, event.stop)))
             for event in (ended.event for update in updates for ended in update.ended)
-            if findings.is_clear(event)
+            if findings.false_alarms.is_clear(event)
         ]
         summaries.append(about | {"events": named})
         if not named:
@@ -106,7 +109,7 @@ def isolate(
             *(result[key] for key in where),
             result["rows"],
             f"{result['score']:.3g}",
-            result["fault"] or "unknown",
+            result["fault"] or ("unknown" if result["faulty"] else "none"),
             ", ".join(f"{name} {distance:.3g}" for name, distance in list(result["distances"].items())[:3]),
         ]
         for result in results

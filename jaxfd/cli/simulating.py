@@ -32,7 +32,7 @@ def simulate(
     seed: Seed = 0,
 ) -> None:
     """Simulate a traction drive's seven sensors at 10 kHz, with times and labels."""
-    check_outputs([output], [])
+    check_outputs([output], [], "simulated run")
     if output.suffix.lower() not in (".csv", ".parquet", ""):
         raise ValueError(f"expected a .csv or .parquet file as the output, got {output.name}")
     run = jaxfd.simulate.run(seconds, condition, [_fault(text) for text in fault or []], seed)
@@ -50,13 +50,13 @@ def demo(
     output.mkdir(parents=True, exist_ok=True)
     page = output / "report.html"
     files = [[output / f"{name}{end}" for end in (".csv", "-model.npz", "-faults.npz")] for name in TRIALS]
-    check_outputs([page, *files[0], *files[1]], [])
     taken = [path for path in (page, *files[0], *files[1]) if path.exists()]
-    if taken and not (page.exists() and f"<title>{TITLE}</title>".encode() in page.read_bytes()):
+    if taken and not (page.is_file() and f"<title>{TITLE}</title>".encode() in page.read_bytes()):
         raise ValueError(f"will not replace {taken[0]}, which no demo wrote: name another folder with -o")
+    for kind, paths in zip(("simulated run", "model", "library"), zip(*files, strict=True), strict=True):
+        check_outputs(paths, [], kind)
     import jaxfd.demo
     from jaxfd import report
-    from jaxfd.io.library_file import save_library
 
     outcomes = jaxfd.demo.run(seed, terminal.note)
     terminal.note("writing the report")
@@ -66,7 +66,7 @@ def demo(
     for outcome, (recording, model, library) in zip(outcomes, files, strict=True):
         _write(outcome.result.recording, recording)
         jaxfd.save(outcome.result.model, model)
-        save_library(outcome.library, library)
+        jaxfd.save(outcome.library, library)
     for table in tables:
         print(f"\n{table.title}\n")
         terminal.table(table.header, table.rows, table.left)

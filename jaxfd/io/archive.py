@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from jaxfd.io.atomic import replacing
+from jaxfd.io.atomic import check_path, replacing
 from jaxfd.io.migrations import upgraded
 from jaxfd.stages.base import STAGE_TYPES, Stage
 
@@ -39,6 +39,7 @@ def read(path: str | os.PathLike, kind: str, check: Callable[[Any], T], **others
 
     `others` are further kinds to accept, each with its check.
     """
+    check_path(path)
     checks = {kind: check, **others}
     with open(path, "rb") as file:
         try:

@@ -1,6 +1,5 @@
-"""Save and load fault libraries."""
+"""Load a fault library, and check that its parts fit together."""
 
-import dataclasses
 import os
 from typing import Any
 
@@ -13,14 +12,7 @@ from jaxfd.isolation._api import FEATURES
 from jaxfd.isolation._signature import VIEWS, Signature
 
 
-def save_library(library: Library, path: str | os.PathLike) -> None:
-    """Write the library, with its model, to `path`. A file already there is replaced only by a complete one."""
-    if not isinstance(library, Library):
-        raise ValueError(f"expected save(library, path), got a {type(library).__name__} for the library")
-    archive.write(path, "library", {f.name: getattr(library, f.name) for f in dataclasses.fields(library)})
-
-
-def load_library(path: str | os.PathLike) -> Library:
+def load(path: str | os.PathLike) -> Library:
     """The library saved at `path`. Loading runs no code from the file."""
     return archive.read(path, "library", checked)
 

@@ -1,4 +1,4 @@
-"""Save and load models."""
+"""Load a model, and check that its parts fit together."""
 
 import os
 from typing import Any
@@ -11,15 +11,6 @@ from jaxfd.io import archive
 from jaxfd.model import Model
 
 MAX_MEMORY = 2**20
-
-
-def save(model: Model, path: str | os.PathLike) -> None:
-    """Write the model to `path`. A file that is already there is replaced only by a complete one."""
-    if not isinstance(model, Model):
-        raise ValueError(f"expected save(model, path), got a {type(model).__name__} for the model")
-    if model.centre.ndim > 1:
-        raise ValueError("this is a stack of models: save them one by one")
-    archive.write(path, "model", model)
 
 
 def load(path: str | os.PathLike) -> Model:

@@ -1,5 +1,6 @@
 """Save and load models and fault libraries alike."""
 
+import dataclasses
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +13,18 @@ if TYPE_CHECKING:
 
 def save(fitted: "Model | Library", path: str | os.PathLike) -> None:
     """Write a model or a library to `path`. A file that is already there is replaced only by a complete one."""
-    from jaxfd.io import library_file
+    if isinstance(fitted, Model):
+        if fitted.centre.ndim > 1:
+            raise ValueError("this is a stack of models: save them one by one")
+        archive.write(path, "model", fitted)
+        return
+    from jaxfd.isolation import Library
 
-    if isinstance(fitted, library_file.Library):
-        library_file.save_library(fitted, path)
-    else:
-        model_file.save(fitted, path)
+    if not isinstance(fitted, Library):
+        raise ValueError(
+            f"expected save(model, path) or save(library, path), got a {type(fitted).__name__} to save"
+        )
+    archive.write(path, "library", {f.name: getattr(fitted, f.name) for f in dataclasses.fields(fitted)})
 
 
 def load(path: str | os.PathLike) -> Any:

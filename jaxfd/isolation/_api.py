@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxfd import inputs
 from jaxfd.isolation._library import Library, build
-from jaxfd.isolation._rows import Faulty, faulty, outputs
+from jaxfd.isolation._rows import FaultRows, fault_rows, outputs
 from jaxfd.isolation._signature import signature
 from jaxfd.isolation._whitening import whitening
 from jaxfd.model import Model
@@ -28,10 +28,11 @@ class Isolation:
     """What a recording's fault looks like.
 
     nearest:   the fault with the nearest template.
-    fault:     that name, or None where the recording is unlike all of that fault's templates (eq 47).
+    fault:     that name, or None where the recording is not `faulty` or is unlike that fault's templates (eq 47).
     distances: to each fault's nearest template, nearest first. Runs of the same fault are about 1 apart.
     score:     the distance over its threshold: above 1 the fault is unknown.
     rows:      how many rows were compared.
+    faulty:    whether it shows a fault at all. Rows that are given or labelled are taken to.
     """
 
     nearest: str
@@ -39,6 +40,7 @@ class Isolation:
     distances: dict[str, float]
     score: float
     rows: int
+    faulty: bool = True
 
 
 def learn_faults(model: Model, faults: Mapping[str, Any], *, features: str = "all") -> Library:
@@ -71,7 +73,7 @@ def learn_faults(model: Model, faults: Mapping[str, Any], *, features: str = "al
         )
 
     kinds, titles, recordings = zip(*examples, strict=True)
-    found = [faulty(model, run) for run in recordings]
+    found = [fault_rows(model, run) for run in recordings]
     for title, fault in zip(titles, found, strict=True):
         _check_rows(title, int(np.sum(fault.chosen & ~np.isnan(fault.ratios.sum(axis=1)))), FEWEST_ROWS)
     whiten = dataclasses.replace(model.locators[-1], keeps_input=True)
@@ -94,19 +96,20 @@ def isolate(library: Library, x: Any, *, rows: slice | None = None) -> Isolation
     model = library.model
     run = inputs.for_model(model, x)
     event = None if rows is None else _span(rows, len(run))
-    features = _features(model, library.whiten, library.features, run, faulty(model, run, event))
+    fault = fault_rows(model, run, event)
+    features = _features(model, library.whiten, library.features, run, fault)
     _check_rows("the recording", len(features), 1)
 
-    distances, limits = library.match(signature(features, len(model.channels)))
+    query = signature(features, len(model.channels))
+    distances, limits = library.match(query)
     order = np.argsort(distances)
     nearest: dict[str, float] = {}
     for example in order:
         nearest.setdefault(library.names[library.kinds[example]], float(distances[example]))
     kind = library.kinds[order[0]]
     score = float((distances / limits)[library.kinds == kind].min())
-    return Isolation(
-        library.names[kind], library.names[kind] if score <= 1 else None, nearest, score, len(features)
-    )
+    name, shown = library.names[kind], fault.evident or library.telltales[kind].shows(query)
+    return Isolation(name, name if shown and score <= 1 else None, nearest, score, len(features), shown)
 
 
 def check_library(library: Any) -> None:
@@ -128,7 +131,7 @@ def _scale(model: Model) -> Stage:
     return model.pipeline.stages[0]
 
 
-def _features(model: Model, whiten: Predict, features: str, run: Recording, fault: Faulty) -> np.ndarray:
+def _features(model: Model, whiten: Predict, features: str, run: Recording, fault: FaultRows) -> np.ndarray:
     """The whitened signal, the signal and the mapped statistics, in the fault's rows that can be judged."""
     signals = outputs(chain(_scale(model), whiten), model, run, fault.start, fault.start + len(fault.chosen))
     mapped = 1 / (1 + np.exp(-fault.ratios)) if features == "sigmoid" else np.log1p(fault.ratios)

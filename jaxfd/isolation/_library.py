@@ -18,6 +18,7 @@ from jaxfd.isolation._signature import (
     usual_spectra,
     with_usual,
 )
+from jaxfd.isolation._telltale import Telltale, telltale
 from jaxfd.model import Model
 from jaxfd.recording import listing
 from jaxfd.stages import Predict
@@ -92,6 +93,11 @@ class Library:
         same = self.kinds[:, None] == self.kinds
         own, other = (_nearest(self.distances, among)[1] for among in (same, ~same))
         return np.clip(np.nan_to_num(own, posinf=0) / np.maximum(other, LEAST_NOISE), 1, MOST_DOUBT)
+
+    @functools.cached_property
+    def telltales(self) -> list[Telltale]:
+        """Where to look for each fault in `names`."""
+        return [telltale(self.templates, self.usual, self.kinds == kind) for kind in range(len(self.names))]
 
     @functools.cached_property
     def _with_usual(self) -> Signature:

@@ -1,19 +1,19 @@
 """What a model sees in each row, and which rows of a run show its fault."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxfd import blocks, inputs
 from jaxfd.api import detect
+from jaxfd.events import Event
+from jaxfd.findings import FalseAlarms
 from jaxfd.model import Model
 from jaxfd.recording import Recording
-from jaxfd.stages import Chain, Limits, Lowest, Stage, chain
+from jaxfd.stages import Limits, Stage, chain
+from jaxfd.stages.base import conditions
 from jaxfd.stages.limits import widen
 
-CLEAR = 2.0  # A peak score that false alarms seldom reach.
-SHORTEST_EVENT = 24
 BURST_WINDOW = 8
 CONTRAST = 8.0
 CAP = 4.0  # In limits: one wild row must not outweigh a lasting fault.
@@ -26,17 +26,15 @@ class Detector(NamedTuple):
     limits: Limits
 
 
-def detectors(stage: Stage, before: tuple[Stage, ...] = ()) -> Iterator[Detector]:
-    """The one detector of a fitted model, or one for each condition of an adapted model."""
-    if isinstance(stage, Limits):
-        yield Detector(chain(*before), stage)
-    elif isinstance(stage, Chain):
-        yield from detectors(stage.stages[-1], before + stage.stages[:-1])
-    elif isinstance(stage, Lowest):
-        for part in stage.stages:
-            yield from detectors(part, before)
-    else:
-        raise ValueError(f"isolation needs a detector that ends in Limits, got {type(stage).__name__}")
+def detectors(model: Model) -> list[Detector]:
+    """One for each condition that the model was fitted or adapted to."""
+    found = []
+    for condition in conditions(model.pipeline):
+        *statistics, limits = condition.stages
+        if not isinstance(limits, Limits):
+            raise ValueError(f"isolation needs a detector that ends in Limits, got {type(limits).__name__}")
+        found.append(Detector(chain(*statistics), limits))
+    return found
 
 
 def outputs(stage: Stage, model: Model, run: Recording, start: int, stop: int) -> np.ndarray:
@@ -47,28 +45,32 @@ def outputs(stage: Stage, model: Model, run: Recording, start: int, stop: int) -
     return (np.delete(result, inserted, axis=0) if len(inserted) else result)[start - first : stop - first]
 
 
-class Faulty(NamedTuple):
-    """Rows from `start` on: `chosen`, (time,), marks the fault, and `ratios`, (time, statistic), are eq 40."""
+class FaultRows(NamedTuple):
+    """Rows from `start` on: `chosen`, (time,), marks the fault, and `ratios`, (time, statistic), are eq 40.
+
+    `evident` says that the caller, the labels or the model's alarms show that there is a fault.
+    """
 
     start: int
     chosen: np.ndarray
     ratios: np.ndarray
+    evident: bool
 
 
-def faulty(model: Model, run: Recording, event: tuple[int, int] | None = None) -> Faulty:
+def fault_rows(model: Model, run: Recording, event: tuple[int, int] | None = None) -> FaultRows:
     """The rows of the event; else the labelled rows; else those of the clear events; else all."""
     start, stop = event or (0, len(run))
-    found = list(detectors(model.pipeline))
+    found = detectors(model)
     statistics = [outputs(detector.statistics, model, run, start, stop) for detector in found]
     limits = [detector.limits for detector in found]
     ratios = np.hstack([s / _shortest_watch(limit)[0] for s, limit in zip(statistics, limits, strict=True)])
     if not event and run.labels is not None and np.any(run.labels):
-        return Faulty(start, np.asarray(run.labels, bool), ratios)
-    spans = [(0, stop - start)] if event else _clear_events(model, run)
+        return FaultRows(start, np.asarray(run.labels, bool), ratios, True)
+    spans, evident = ([(0, stop - start)], True) if event else _clear_events(model, run)
     chosen = np.full(stop - start, not spans)
     for a, b in spans:
         chosen[a:b] = _without_echo([s[a:b] for s in statistics], limits)
-    return Faulty(start, chosen, ratios)
+    return FaultRows(start, chosen, ratios, evident)
 
 
 def _shortest_watch(limits: Limits) -> tuple[np.ndarray, np.ndarray]:
@@ -78,13 +80,16 @@ def _shortest_watch(limits: Limits) -> tuple[np.ndarray, np.ndarray]:
     return table[shortest], np.asarray(limits.bases)[shortest]
 
 
-def _clear_events(model: Model, run: Recording) -> list[tuple[int, int]]:
-    """The events that stand out from false alarms, provided that they hold most of the evidence."""
+def _clear_events(model: Model, run: Recording) -> tuple[list[tuple[int, int]], bool]:
+    """The clear events if they hold most of the evidence, and whether there is more than false alarms explain."""
     result = detect(model, run)
-    evidence = np.log(np.where(result.alarm, result.score, 1))
+    usual = FalseAlarms(model, int(result.valid.sum()))
     spans = result.rule.spans(result.alarm, run.gaps()).tolist()
-    clear = [(a, b) for a, b in spans if b - a >= SHORTEST_EVENT and evidence[a:b].max() > np.log(CLEAR)]
-    return clear if sum(evidence[a:b].sum() for a, b in clear) > evidence.sum() / 2 else []
+    events = (Event(a, b, None, None, float(np.fmax.reduce(result.score[a:b]))) for a, b in spans)
+    clear = [(event.start, event.stop) for event in events if usual.is_clear(event)]
+    evidence = np.log(np.where(result.alarm, result.score, 1))
+    most = sum(evidence[a:b].sum() for a, b in clear) > evidence.sum() / 2
+    return clear if most else [], bool(clear or result.alarm.sum() > usual.most_alarms)
 
 
 def _without_echo(statistics: list[np.ndarray], limits: list[Limits]) -> np.ndarray:

@@ -98,7 +98,7 @@ class Digest(Findings):
 
     def likely_fault(self, event: Event) -> str | None:
         """A name from the library, or "unknown". Brief or weak events, most of them false alarms, get none."""
-        if self.library is None or not self.is_clear(event):
+        if self.library is None or not self.false_alarms.is_clear(event):
             return None
         from jaxfd.isolation import isolate
 

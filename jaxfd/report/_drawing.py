@@ -66,10 +66,8 @@ def signals(ax: "Axes", envelope: Envelope, names: Sequence[str], columns: Seque
     """A lane for each of these channels, scaled to its own range, which is written above it."""
     x = _frame(ax, envelope)
     for lane, column in enumerate(columns):
-        low, high = (
-            envelope.low[:, column] / 2,
-            envelope.high[:, column] / 2,
-        )  # Halves subtract without overflow.
+        # Halves subtract without overflow.
+        low, high = envelope.low[:, column] / 2, envelope.high[:, column] / 2
         least, most = np.fmin.reduce(low, initial=np.nan), np.fmax.reduce(high, initial=np.nan)
         middle, span = least / 2 + most / 2, (most - least) or 1
         low, high = (0.36 - lane + 0.62 * (edge - middle) / span for edge in (low, high))

@@ -124,7 +124,7 @@ def _entry(digest: Digest, event: Event) -> dict[str, Any]:
         "peak": f"{event.peak:,.0f}" if 100 <= event.peak < 1e6 else f"{event.peak:.3g}",
         "channels": listing(event.channels, 6),
         "fault": digest.likely_fault(event),
-        "stands_out": digest.stands_out(event),
+        "stands_out": digest.false_alarms.stands_out(event),
         "cut": draw.close_up(event)[1] < event.stop,
     }
 

@@ -12,7 +12,7 @@ import pytest
 import jaxfd
 from jaxfd import cli, metrics
 from jaxfd.events import Event
-from jaxfd.findings import Findings
+from jaxfd.findings import FalseAlarms, Findings
 from jaxfd.io import text
 from jaxfd.stream import Ended, Update
 from tests.signals import machine
@@ -138,11 +138,11 @@ def test_an_interruption_leaves_the_old_scores_whole(detect, folder, tmp_path):
                 raise KeyboardInterrupt
             return super().read1(size)
 
-    (tmp_path / "out.csv").write_text("old")
+    (tmp_path / "out.csv").write_text(old := '"row","score"')
     detect(
         "-", "-o", tmp_path / "out.csv", stdin=Interrupted((folder / "faulty.csv").read_bytes()), status=130
     )
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.csv", "old")]
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.csv", old)]
 
 
 @pytest.mark.parametrize(
@@ -201,7 +201,7 @@ def test_scores_are_not_written_under_another_formats_name(detect):
 
 
 def test_an_event_that_barely_stands_out_is_not_clear(folder):
-    findings = Findings(jaxfd.load(folder / "model.npz"))
+    usual = FalseAlarms(jaxfd.load(folder / "model.npz"), ROWS)
     events = [Event(0, rows, None, None, peak) for rows, peak in ((23, 2.1), (23, 3.1), (300, 2.1))]
-    assert all(map(findings.stands_out, events))
-    assert list(map(findings.is_clear, events)) == [False, True, True]
+    assert all(map(usual.stands_out, events))
+    assert list(map(usual.is_clear, events)) == [False, True, True]

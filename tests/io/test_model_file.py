@@ -36,7 +36,8 @@ def test_a_model_outlives_its_process_and_scores_without_flax(tmp_path):
     program = (
         "import sys, jaxfd, numpy as np;"
         "np.save('score', jaxfd.detect(jaxfd.load('model'), np.load('x.npy')).score);"
-        "assert not {'flax', 'optax', 'pywt'} & set(sys.modules)"
+        "jaxfd.save(jaxfd.load('model'), 'copy');"
+        "assert not {'flax', 'optax', 'pywt', 'jaxfd.isolation'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     np.testing.assert_allclose(
@@ -59,6 +60,21 @@ def test_an_altered_file_is_refused_with_the_cause(saved, change, message):
     rewrite(saved, change)
     with pytest.raises(ValueError, match=message):
         jaxfd.load(saved)
+
+
+def test_arguments_in_the_wrong_place_are_named():
+    model = fitted("linear")
+    for mistake in (lambda: jaxfd.save(model, None), lambda: jaxfd.load(model), lambda: jaxfd.load(0)):
+        with pytest.raises(ValueError, match="expected the path of one file"):
+            mistake()
+    with pytest.raises(ValueError, match=r"expected save\(model, path\)"):
+        jaxfd.save("model.npz", model)
+
+
+def test_a_read_only_file_is_not_replaced(saved, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: False)  # To root, every file can be written.
+    with pytest.raises(PermissionError, match="read-only"):
+        jaxfd.save(fitted("pca"), saved)
 
 
 class Marker:

@@ -6,13 +6,13 @@ import pytest
 
 import jaxfd
 from jaxfd import cli
-from jaxfd.io.library_file import load_library, save_library
+from jaxfd.io import library_file
 from jaxfd.isolation import isolate
 
 
 def test_a_saved_library_gives_the_same_answers(library, run, tmp_path):
-    save_library(library, tmp_path / "faults.npz")
-    loaded = load_library(tmp_path / "faults.npz")
+    jaxfd.save(library, tmp_path / "faults.npz")
+    loaded = library_file.load(tmp_path / "faults.npz")
     assert isolate(loaded, run(200, "hum")) == isolate(library, run(200, "hum"))
     assert loaded.isolatability() == library.isolatability()
 
@@ -28,20 +28,20 @@ def test_a_saved_library_gives_the_same_answers(library, run, tmp_path):
     ],
 )
 def test_a_library_whose_parts_do_not_fit_is_refused(library, tmp_path, change):
-    save_library(dataclasses.replace(library, **change), tmp_path / "faults.npz")
+    jaxfd.save(dataclasses.replace(library, **change), tmp_path / "faults.npz")
     with pytest.raises(ValueError, match="damaged"):
-        load_library(tmp_path / "faults.npz")
+        library_file.load(tmp_path / "faults.npz")
 
 
 def test_other_files_are_refused(library, tmp_path):
     path = tmp_path / "file.npz"
     jaxfd.save(library.model, path)
     with pytest.raises(ValueError, match="holds a model, not a library"):
-        load_library(path)
-    save_library(library, path)
+        library_file.load(path)
+    jaxfd.save(library, path)
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(ValueError, match="cut short"):
-        load_library(path)
+        library_file.load(path)
 
 
 @pytest.fixture
@@ -72,8 +72,8 @@ def test_the_commands(command):
     assert [example["file"] for example in learnt["examples"][2:4]] == ["low0.csv", "low1.csv"]
     assert len(learnt["pairs"]) == 6
 
-    _, new, odd = command("isolate f.npz new.csv odd.csv").splitlines()
-    assert (new.split()[3], odd.split()[3]) == ("hum", "unknown")
+    lines = command("isolate f.npz new.csv odd.csv quiet.csv").splitlines()
+    assert [line.split()[3] for line in lines[1:]] == ["hum", "unknown", "none"]
     assert json.loads(command("isolate f.npz new.csv --json"))["fault"] == "hum"
     files = json.loads(command("isolate f.npz new.csv odd.csv --events --rows 400: --json"))["files"]
     last = [file["events"][-1] for file in files]

@@ -5,6 +5,7 @@ import pytest
 
 import jaxfd
 from jaxfd.isolation import isolate, learn_faults
+from jaxfd.isolation._rows import fault_rows
 from jaxfd.methods.base import BUILT_IN
 from jaxfd.reference import isolation as reference
 
@@ -25,6 +26,23 @@ def test_an_unlearned_fault_and_a_healthy_run_are_unknown(library, run, kind):
     assert result.fault is None
     assert result.score > 1
     assert result.nearest in KINDS
+
+
+def test_a_healthy_run_does_not_get_the_name_of_a_fault_too_weak_to_detect(model, run):
+    sizes = {"hum": (0.01, 0.08, 0.16), "noise": (1, 2), "high": (1, 2)}
+    faults = {
+        kind: [run(10 * i + j, kind, size, labelled=True) for j, size in enumerate(sizes[kind])]
+        for i, kind in enumerate(sizes)
+    }
+    library = learn_faults(model, faults)
+    healthy = [isolate(library, run(seed)) for seed in range(130, 140)]
+    assert sum(result.score <= 1 for result in healthy) > 5
+    assert {(result.nearest, result.fault, result.faulty) for result in healthy} == {("hum", None, False)}
+
+    weak = run(140, "hum", 0.08, slice(None))
+    assert not fault_rows(model, weak).evident
+    assert isolate(library, weak).fault == "hum"
+    assert isolate(library, run(141, "whine")).faulty
 
 
 @pytest.mark.parametrize("features", ["all", "statistics", "sigmoid"])

@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 
 import jaxfd
 from jaxfd import Recording, cli, isolation, location, plot, report
-from jaxfd.io.library_file import save_library
 from jaxfd.report import Digest, _digest, _page
 from jaxfd.report._envelope import SCORE
 from jaxfd.stream import Stream
@@ -113,7 +112,7 @@ def test_detect_writes_the_report_and_names_the_faults(tmp_path, monkeypatch, ca
         name: [recording(3000, (1000, 1200, channel), seed=seed) for seed in (1, 2)]
         for name, channel in [("<i>phase</i>", 0), ("link", 3)]
     }
-    save_library(isolation.learn_faults(model(), examples), "faults.npz")
+    jaxfd.save(isolation.learn_faults(model(), examples), "faults.npz")
     jaxfd.save(model(), "model.npz")
     pd.DataFrame(recording(3000, (900, 1100, 0), (2000, 2200, 3)).values, columns=NAMES).to_parquet(
         "run.parquet"
