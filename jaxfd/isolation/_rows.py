@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxfd import blocks, inputs
@@ -14,6 +15,7 @@ from jaxfd.stages import Limits, Stage, chain
 from jaxfd.stages.base import conditions
 from jaxfd.stages.limits import widen
 
+SHORT = 512  # rows
 BURST_WINDOW = 8
 CONTRAST = 8.0
 CAP = 4.0  # In limits: one wild row must not outweigh a lasting fault.
@@ -41,8 +43,19 @@ def outputs(stage: Stage, model: Model, run: Recording, start: int, stop: int) -
     """The stage's output for these rows, which reads only as much of the run as they depend on."""
     first = max(start - stage.memory, 0)
     values, inserted = inputs.unbroken(run[first : stop + stage.delay])
-    result = blocks.sweep_host(stage, values, np.asarray(model.centre))
+    sweep = _one_block if len(values) + stage.delay <= SHORT else blocks.sweep_host
+    result = sweep(stage, values, np.asarray(model.centre))
     return (np.delete(result, inserted, axis=0) if len(inserted) else result)[start - first : stop - first]
+
+
+def _one_block(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """`blocks.sweep_host` for the few rows of an event, without the buffers of a long recording."""
+    block = np.full((SHORT, x.shape[1]), np.nan, np.float32)
+    blocks.subtract(x, centre, block[: len(x)])
+    return np.asarray(_call(stage, block))[stage.delay : stage.delay + len(x)]
+
+
+_call = jax.jit(Stage.__call__)
 
 
 class FaultRows(NamedTuple):

@@ -53,6 +53,12 @@ def test_distances_match_the_reference(model, examples, run, features):
     np.testing.assert_allclose([found[kind] for kind in KINDS], expected, rtol=5e-3)
 
 
+def test_a_short_event_matches_the_reference(library, run):
+    x, rows = run(102, "hum").values, slice(1000, 1200)
+    expected = reference.distances(library, x, rows).min()
+    assert isolate(library, x, rows=rows).distances["hum"] == pytest.approx(expected, rel=5e-3)
+
+
 def test_unlabelled_examples_may_be_faulty_in_part(model, run):
     faults = {k: [run(s, k, s, slice(1200, 1500)) for s in (1, 2)] for k in KINDS}
     library = learn_faults(model, faults)
