@@ -17,6 +17,7 @@ from jaxfd.stages.base import Stage
 
 AXIS = "shard"
 SMALL = 2**22  # Rows, padding included, that are not worth a second call.
+CPU_VALUES = 2**22  # That a CPU device is given in one call.
 SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
 
 Devices = Sequence[Any]
@@ -83,15 +84,25 @@ def sweep(stages: Stage, runs: Sequence[np.ndarray], centres: np.ndarray, mesh: 
             found |= zip(part, sweep(own, [runs[i] for i in part.tolist()], centres[part], mesh), strict=True)
         return [found[i] for i in range(len(runs))]
 
-    size, items = min(blocks.block_rows(channels, delay), capacity), len(runs) + -len(runs) % mesh.size
+    size = min(blocks.block_rows(channels, delay), capacity)
+    # Groups take turns in one buffer, since memory that is touched for the first time costs more than the scores.
+    most = max(1, by_platform(cpu=CPU_VALUES, accelerator=2**29) // (capacity * channels)) * mesh.size
+    groups = -(-len(runs) // most)
+    items = -(-len(runs) // (groups * mesh.size)) * mesh.size
     buffer = blocks.aligned(items * capacity, channels).reshape(items, capacity, channels)
-    counts = np.zeros(items, np.int32)
-    for i, (run, centre) in enumerate(zip(runs, centres, strict=True)):
-        counts[i] = -(-(len(run) + delay) // size)
-        blocks.subtract(run, centre, buffer[i, : len(run)])
-        buffer[i, len(run) : counts[i] * size] = np.nan
-    scores = from_host(blocks.sweep_prefix, mesh, stages, buffer.reshape(items, -1, size, channels), counts)
-    return [row.ravel()[delay : delay + len(run)] for row, run in zip(scores, runs, strict=False)]
+    stages, scores = jax.device_get(stages), []
+    for first in range(0, len(runs), items):
+        group, counts = slice(first, first + items), np.zeros(items, np.int32)
+        for i, (run, centre) in enumerate(zip(runs[group], centres[group], strict=True)):
+            counts[i] = -(-(len(run) + delay) // size)
+            blocks.subtract(run, centre, buffer[i, : len(run)])
+            buffer[i, len(run) : counts[i] * size] = np.nan
+        own = jax.tree.map(operator.itemgetter(np.arange(first, first + items) % len(runs)), stages)
+        swept = from_host(blocks.sweep_prefix, mesh, own, buffer.reshape(items, -1, size, channels), counts)
+        scores += [
+            row.ravel()[delay : delay + len(run)] for row, run in zip(swept, runs[group], strict=False)
+        ]
+    return scores
 
 
 @functools.cache
