@@ -55,7 +55,7 @@ def calibrate(
     tried = np.full((len(gains), *watched.shape), np.inf)
     found = samples.limit(rates, quantiles, clustering) if far else quantiles
     tried[:, watched] = np.maximum(found, floor) * margin * TIES
-    too_bold = _highest_rates(levels, frequent, tried[1:]) > 0.9 * far if many else []
+    too_bold = _highest_rates(levels, frequent, tried[1:]) > 0.9 * far if many else np.empty(0)
     limits: Any = tried[np.argmax([*too_bold, True])]
     caps: Any = table.cap
     return Limits(limits, np.minimum(table.mean**3, 0.9 * limits), caps, windows)

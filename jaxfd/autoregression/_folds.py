@@ -40,7 +40,7 @@ class Folds:
     def __init__(self, runs: list[np.ndarray], lags: int, turns: int) -> None:
         self._runs, self._lags = runs, lags
         self._usable = [_usable(run, lags) for run in runs]
-        self._counts = [np.count_nonzero(usable) for usable in self._usable]
+        self._counts = [int(np.count_nonzero(usable)) for usable in self._usable]
         cuts = _cuts(self._counts, turns)
         number = {fold: k for k, fold in enumerate(sorted({fold for own in cuts for _, _, fold in own}))}
         self._spans = [

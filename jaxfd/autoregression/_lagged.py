@@ -36,7 +36,7 @@ def grams(parts: Iterable[Part], folds: int, lags: int, d: int) -> np.ndarray:
     for x, usable, fold in parts:
         for _, wide, known in _wide(x, usable, lags):
             now = wide[-1]
-            if lags and known is not None:
+            if known is not None:
                 now = now.copy()
                 now.reshape(-1, d)[: len(known)][~known] = 0
             pairs[fold] += wide.mT @ now
@@ -83,7 +83,7 @@ class Filters:
 
 def _layout(lags: int, d: int) -> tuple[int, int]:
     """The rows in a wide row, and the wide rows that its lags reach, itself among them."""
-    step = 1 << (max(1, min(WIDTH // d, lags // 2)).bit_length() - 1)
+    step = 1 << (max(1, min(WIDTH // d, max(lags // 2, WIDTH // 2 // d))).bit_length() - 1)
     return step, 1 - (-lags // step)
 
 

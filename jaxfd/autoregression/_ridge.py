@@ -13,17 +13,13 @@ VARIANCE_FLOOR = 1e-9  # Above float32 round-off, for constant and exactly depen
 class Regression:
     """`x_t` on the constant and the lags, with a ridge on the lags. The orders nest, so one factor serves all."""
 
-    def __init__(self, gram: np.ndarray, d: int, ridge: float, less: np.ndarray | None = None) -> None:
-        """From the rows behind `gram`, without those behind `less`."""
-        top = gram[: 1 + d] if less is None else gram[: 1 + d] - less[: 1 + d]
-        top = np.concatenate([top[:, :1], top[:, 1 + d :]], axis=1)
-        normal = gram[d:, d:].copy() if less is None else gram[d:, d:] - less[d:, d:]
-        normal[0] = top[0]
-        normal.reshape(-1)[len(normal) + 1 :: len(normal) + 1] += ridge * top[0, 0]
-        self._factor, failed = lapack.dpotrf(normal.T, lower=True, clean=less is None, overwrite_a=True)
+    def __init__(self, normal: np.ndarray, d: int, ridge: float) -> None:
+        """Overwrites `normal`, from `_lags_first`. The factor's last rows are the forward substitution."""
+        normal.reshape(-1)[len(normal) + 1 :: len(normal) + 1] += ridge * normal[0, 0]
+        self._factor, failed = lapack.dpotrf(normal.T, lower=True, clean=False, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("the Gram matrix is not positive definite")
-        self._half, self._identity = lapack.dtrtrs(self._factor, -top[1:].T, lower=True)[0], np.eye(d)
+        self._half, self._identity = -self._factor[-d:].T, np.eye(d)
 
     def filter(self, order: int) -> np.ndarray:
         n = 1 + order * len(self._identity)
@@ -34,10 +30,9 @@ class Regression:
         """How many coefficients the rows behind `gram` set, in effect: the trace of their hat matrix."""
         d = len(self._identity)
         n = 1 + order * d
-        inverse = lapack.dpotri(self._factor[:n, :n], lower=True)[0].T
-        np.einsum("ii->i", inverse)[:] /= 2
-        constant = inverse[0, 0] * gram[0, 0] + inverse[0, 1:] @ gram[0, 1 + d : n + d]
-        return 2 * (constant + np.vecdot(inverse[1:, 1:], gram[1 + d : n + d, 1 + d : n + d]).sum())
+        inverse, seen = lapack.dpotri(self._factor[:n, :n], lower=True)[0].T, _lags_first(gram, d)[:n, :n]
+        inverse[np.tri(n, k=-1, dtype=bool)] = 0
+        return 2 * np.vecdot(inverse, seen).sum() - inverse.diagonal() @ seen.diagonal()
 
 
 class Choice(NamedTuple):
@@ -57,12 +52,15 @@ def choose(folds: np.ndarray, total: np.ndarray, d: int, orders: Sequence[int], 
     or a lower order. So the search ends where that fit, which costs a fifth as much, is worse than the best so far.
     """
     rows, best = folds[:, 0, 0].sum(), None
+    every, trainings = _lags_first(total, d), _lags_first(folds, d)
+    np.subtract(every, trainings, out=trainings)
     for ridge in RIDGES:
-        whole, others = Regression(total, d, ridge), []
+        whole = Regression(every.copy(), d, ridge)
+        others: list[Regression] = []
         for order in sorted(orders, reverse=True):
             if alone and best and log_variance(scatter(whole.filter(order), total) / rows) > best.loss:
                 break
-            others = others or [Regression(total, d, ridge, fold) for fold in folds]
+            others = others or [Regression(own.copy(), d, ridge) for own in trainings]
             filters = np.array([other.filter(order) for other in others])
             loss = log_variance(scatter(filters, folds).sum(axis=0) / rows)
             if not best or (loss, ridge, order) < best[:3]:
@@ -71,6 +69,15 @@ def choose(folds: np.ndarray, total: np.ndarray, d: int, orders: Sequence[int], 
             break
     assert best
     return best
+
+
+def _lags_first(gram: np.ndarray, d: int) -> np.ndarray:
+    """The upper triangle of the Gram matrix of `[1, x_{t−1}, … x_{t−lags}, x_t]`. Leading axes are a batch."""
+    moved, now, lags = np.zeros_like(gram), slice(1, 1 + d), slice(1 + d, None)
+    moved[..., 0, :] = np.concatenate([gram[..., 0, :1], gram[..., 0, lags], gram[..., 0, now]], axis=-1)
+    moved[..., 1:-d, 1:-d], moved[..., 1:-d, -d:] = gram[..., lags, lags], gram[..., lags, now]
+    moved[..., -d:, -d:] = gram[..., now, now]
+    return moved
 
 
 def scatter(w: np.ndarray, gram: np.ndarray) -> np.ndarray:
