@@ -1,6 +1,7 @@
 """`jaxfd fit` and `jaxfd adapt`."""
 
 import ast
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -33,7 +34,7 @@ def fit(
     check_outputs([output], files)
     options = dict(map(_option, option or []))
     configure(method, options)
-    runs = _healthy(reading, files)
+    runs = _healthy(reading, files, method)
     with terminal.progress("fitting") as progress:
         model = jaxfd.fit(runs, method, far, seed, progress=progress, **options)
     _save(model, output, runs[0], json)
@@ -46,7 +47,7 @@ def adapt(
     """Extend a model to a new operating condition, from healthy rows of that condition."""
     check_outputs([output], [model, *files])
     source = load_model(model)
-    runs = _healthy(reading, files, source)
+    runs = _healthy(reading, files, source.method, source)
     with terminal.progress("adapting") as progress:
         adapted = jaxfd.adapt(source, runs, seed, progress=progress)
     _save(adapted, output, runs[0], json)
@@ -62,19 +63,25 @@ def _option(text: str) -> tuple[str, Any]:
         return name, value
 
 
-def _healthy(reading: Reading, files: list[str], model: "Model | None" = None) -> list["Recording"]:
+def _healthy(
+    reading: Reading, files: list[str], method: str, model: "Model | None" = None
+) -> list["Recording"]:
     from jaxfd.io.sample import sample
+
+    def again(path: str) -> Iterator["Recording"]:
+        if Path(path).is_file() and path != "-":
+            terminal.note(f"{path}: reading it again, to fit the coefficients to all its rows")
+            yield from reading.pieces(path, model)
 
     runs = []
     for path in files:
-        parts, rows = sample(reading.pieces(path, model))
-        if (taken := sum(map(len, parts))) < rows:
-            terminal.note(
-                f"{path}: taking {taken:,} of its {rows:,} rows, in {len(parts)} evenly spread stretches"
-            )
-        if faulty := sum(part.labels.sum() for part in parts if part.labels is not None):
+        # The filters of fnr reach over thousands of rows.
+        run, rows = sample(reading.pieces(path, model), again(path), fine=method != "fnr")
+        if len(run) < rows:
+            terminal.note(f"{path}: keeping {len(run):,} of its {rows:,} rows, in evenly spread stretches")
+        if run.labels is not None and (faulty := run.labels.sum()):
             terminal.note(f"{path}: leaving out {faulty:,} rows that are labelled faulty")
-        runs += parts
+        runs.append(run)
     return runs
 
 

@@ -1,36 +1,54 @@
 """Read a recording of any length in bounded memory, for fitting."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from jaxfd.healthy import Sample
 from jaxfd.recording import Recording
+from jaxfd.rows import PIECE_ROWS
 
 MOST_VALUES = 2**24
-STRETCHES = 32
+FEWEST_STRETCHES = 32  # That fill MOST_VALUES.
 
 
-def sample(pieces: Iterable[Recording], most: int = MOST_VALUES) -> tuple[list[Recording], int]:
-    """The recording as one run, or past `most` values, as evenly spread runs; and how many rows it has."""
+def sample(
+    pieces: Iterable[Recording], again: Iterable[Recording] = (), fine: bool = True, most: int = MOST_VALUES
+) -> tuple[Recording, int]:
+    """The recording, or past `most` values, a `Sample` of evenly spread stretches; and how many rows it has.
+
+    `again` gives the same pieces a second time, for the sample's `rest`. Stretches are short if `fine`.
+    """
+    cutting = most // FEWEST_STRETCHES, PIECE_ROWS if fine else most
     kept: list[Recording] = []
-    rows, every = 0, 1
-    for number, stretch in enumerate(_stretches(pieces, most // STRETCHES)):
+    rows, every, values = 0, 1, 0
+    for number, stretch in enumerate(_stretches(pieces, *cutting)):
         rows += len(stretch)
         if number % every == 0:
             kept.append(stretch)
-        if len(kept) > STRETCHES:
+            values += stretch.values.size
+        if values > most:
             kept, every = kept[::2], 2 * every
-    return [joined(kept)] if every == 1 and kept else kept, rows
+            values = sum(own.values.size for own in kept)
+    run = joined(kept)
+    if every == 1:
+        return run, rows
+    seams = list(itertools.accumulate(map(len, kept[:-1])))
+    rest = (stretch for number, stretch in enumerate(_stretches(again, *cutting)) if number % every)
+    fields = {field.name: getattr(run, field.name) for field in dataclasses.fields(run)}
+    return Sample(**fields, seams=seams, rest=rest), rows
 
 
-def _stretches(pieces: Iterable[Recording], values: int) -> Iterator[Recording]:
+def _stretches(pieces: Iterable[Recording], values: int, rows: int) -> Iterator[Recording]:
+    """The pieces, cut anew to at most so many values and rows."""
     held: list[Recording] = []
     room = 0
     for piece in pieces:
         while len(piece):
-            room = room or max(1, values // piece.values.shape[1])
+            room = room or max(1, min(values // piece.values.shape[1], rows))
             held.append(piece[:room])
             piece, room = piece[room:], room - len(held[-1])
             if not room:
