@@ -21,6 +21,7 @@ LEARNT_SIZES, UNSEEN_SIZES = (0.5, 1, 2, 4), (0.7, 1.4, 2.8, 5.6)
 LEARNT_TRANSIENTS, UNSEEN_TRANSIENTS = (1, 2, 4), (1.4, 2.8)
 REPEATS = 5
 
+HEALTHY = "SC_HLT"  # The class of the induction motor without a short.
 Answers = list[tuple[str | None, Isolation]]  # Each with the true fault, or None where it was not learnt.
 
 
@@ -76,7 +77,7 @@ def shorts(rate: int, method: str, features: str) -> Answers:
     answers: Answers = []
     for out in range(5):
         examples = {name: found[:out] + found[out + 1 :] for name, found in runs.items()}
-        library = learn_faults(jaxfd.fit(examples["SC_HLT"], method), examples, features=features)
+        library = learn_faults(jaxfd.fit(examples[HEALTHY], method), examples, features=features)
         answers += [(name, isolate(library, found[out])) for name, found in runs.items()]
     return answers
 
@@ -122,13 +123,17 @@ def rows(pattern: str = "", method: str = "cfan", features: str = "all") -> Iter
         row |= {
             "trials": len(known),
             "nearest": float(np.mean([answer.nearest == kind for kind, answer in known])),
-            "named": float(np.mean([answer.fault == kind for kind, answer in known])),
+            "named": float(np.mean([_is_right(answer, kind) for kind, answer in known])),
             "unknown": float(np.mean(unlearned)) if unlearned else None,
         }
         yield row | {
             "goals": goals,
             "met": all(row[k] >= goal for k, goal in goals.items()) if goals else None,
         }
+
+
+def _is_right(answer: Isolation, kind: str) -> bool:
+    return answer.fault == kind or (kind == HEALTHY and not answer.faulty)
 
 
 def cells(row: dict[str, Any]) -> list[str]:

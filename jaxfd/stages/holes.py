@@ -31,10 +31,10 @@ class Recent(NamedTuple):
 
 
 class Closed(NamedTuple):
-    """`x`, (feature, time), starts with the `count` rows that stay. Row t of the block went to `rank[t]`."""
+    """`x`, (feature, time), starts with the `kept` rows that stay. Row t of the block went to `rank[t]`."""
 
     x: jax.Array
-    count: jax.Array
+    kept: jax.Array
     rank: jax.Array
 
 

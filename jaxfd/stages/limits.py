@@ -56,7 +56,7 @@ class Limits(Stage):
         means, histories = closed.x, []
         worst = self._ratio(0, means)
         for level, (window, wider) in enumerate(itertools.pairwise(self.windows)):
-            history, joined = remember(carry[0][level], self._held(level, means), closed.count)
+            history, joined = remember(carry[0][level], self._held(level, means), closed.kept)
             means = widen(joined, window, wider)
             worst = jnp.maximum(worst, self._ratio(level + 1, means))
             histories.append(history)
