@@ -1,10 +1,14 @@
 """The flow's linear start: predict each row from the rows before it, and whiten what is left."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 
 from jaxfd.device import matmul
 from jaxfd.stages.base import Leaf, Stage, static
+
+DEPTH = 36  # A product with this many terms in each sum is as quick as a deeper one.
 
 
 class Predict(Stage):
@@ -22,8 +26,28 @@ class Predict(Stage):
         return self.taps.shape[-3] - 1
 
     def apply(self, x: jax.Array) -> jax.Array:
-        lags, rows = self.memory, x.shape[1] - self.memory
-        # One product and shifted sums: twice as fast as building the lagged matrix, or as a convolution.
-        terms = matmul(self.taps.reshape(-1, len(x)), x).reshape(lags + 1, -1, x.shape[1])
-        u = sum((terms[k, :, lags - k : lags - k + rows] for k in range(lags + 1)), self.bias[:, None])
-        return jnp.concatenate([u, x[:, lags:]]) if self.keeps_input else u
+        u = _filtered(self.taps, x) + self.bias[:, None]
+        return jnp.concatenate([u, x[:, self.memory :]]) if self.keeps_input else u
+
+
+def _filtered(taps: jax.Array, x: jax.Array) -> jax.Array:
+    """`Σ_k taps[k] x_{t−k}`: (channel, lags + time) -> (channel, time).
+
+    Lags go in groups, so one product takes a few shifted copies of `x` and gives a few terms to shift and add. Far less
+    is written than with a copy for each lag, or a term for each, and a convolution is slower than either.
+    """
+    length, channels, rows = len(taps), len(x), x.shape[1] - len(taps) + 1
+    if rows == 1:
+        return jnp.sum(taps * x[:, ::-1].T[:, None], axis=(0, 2))[:, None]
+    group = max(1, min(math.isqrt(length), DEPTH // channels))
+    # The last group overlaps the one before, with zero taps. Past the last lag, 0 × NaN would spoil a judged row.
+    firsts = [*range(0, length - group, group), length - group]
+    overlap = jnp.zeros((-length % group, channels, channels), taps.dtype)
+    whole = group * (len(firsts) - 1)
+    taps = jnp.concatenate([taps[:whole], overlap, taps[whole:]]).reshape(
+        len(firsts), group, channels, channels
+    )
+    lagged = jnp.concatenate([x[:, group - 1 - k : x.shape[1] - k] for k in range(group)])
+    terms = matmul(taps.swapaxes(1, 2).reshape(-1, len(lagged)), lagged).reshape(len(firsts), channels, -1)
+    parts = [terms[i, :, length - group - first :][:, :rows] for i, first in enumerate(firsts)]
+    return sum(parts[1:], parts[0])
