@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxfd import tall
 from jaxfd.device import by_platform
-from jaxfd.stages.base import Carry, Stage
+from jaxfd.stages.base import Carry, Count, Stage
 
 
 def block_rows(channels: int, delay: int = 0) -> int:
@@ -19,14 +19,15 @@ def block_rows(channels: int, delay: int = 0) -> int:
 
 def sweep(stage: Stage, x: jax.Array) -> jax.Array:
     """The stage's output for each row of `x`, with its delay taken out. Pure and differentiable."""
-    rows = len(x) + stage.delay
-    count = max(1, -(-rows // block_rows(x.shape[1], stage.delay)))
-    size = block_rows(x.shape[1], stage.delay) if count > 1 else max(rows, 1)
-    blocks = jnp.pad(x, ((0, count * size - len(x)), (0, 0)), constant_values=jnp.nan).reshape(
-        count, size, -1
-    )
+    (rows, channels), delay = x.shape, stage.delay
+    size = block_rows(channels, delay)
+    if not jax.export.is_symbolic_dim(rows):
+        size = min(size, max(rows + delay, 1))
+    count = (jax.core.max_dim(rows + delay, 1) + size - 1) // size
+    padded = jax.lax.pad(x, jnp.array(jnp.nan, x.dtype), [(0, count * size - rows, 0), (0, 0, 0)])
+    blocks = padded.reshape(count, size, channels)
     outputs = jax.lax.scan(stage.step, stage.init(blocks[0]), blocks)[1]
-    return outputs.reshape(-1, *outputs.shape[2:])[stage.delay : rows]
+    return jax.lax.dynamic_slice_in_dim(outputs.reshape(count * size, *outputs.shape[2:]), delay, rows)
 
 
 def sweep_host(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -69,17 +70,27 @@ def subtract(x: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
 @jax.jit
 def sweep_prefix(stage: Stage, blocks: jax.Array, count: int) -> jax.Array:
     """The outputs for the first `count` of `blocks`, (block, time, channel), and zeros for the rest."""
+    return advance(stage, stage.init(blocks[0]), blocks, count)[1]
 
-    def advance(i: jax.Array, state: tuple[Carry, jax.Array]) -> tuple[Carry, jax.Array]:
-        carry, output = step(stage, state[0], blocks[i])
+
+def advance(
+    stage: Stage, carry: Carry, blocks: jax.Array, count: Count, rows: Count = None
+) -> tuple[Carry, jax.Array]:
+    """`scan(stage.step, carry, blocks)`, stopped after a traced `count` of blocks, and so not differentiable.
+
+    With `rows`, only that many rows in all are real, and the others leave no trace in the carry.
+    """
+
+    def real(i: jax.Array | int) -> Count:
+        return None if rows is None else jnp.minimum(rows - i * blocks.shape[1], blocks.shape[1])
+
+    def turn(i: jax.Array, state: tuple[Carry, jax.Array]) -> tuple[Carry, jax.Array]:
+        carry, output = step(stage, state[0], blocks[i], real(i))
         return carry, jax.lax.dynamic_update_index_in_dim(state[1], output, i, 0)
 
     step = jax.jit(type(stage).step)  # Traced once, for both the shape and the loop.
-    carry = stage.init(blocks[0])
-    output = step.eval_shape(stage, carry, blocks[0])[1]
-    return jax.lax.fori_loop(
-        0, count, advance, (carry, jnp.zeros((len(blocks), *output.shape), output.dtype))
-    )[1]
+    output = step.eval_shape(stage, carry, blocks[0], real(0))[1]
+    return jax.lax.fori_loop(0, count, turn, (carry, jnp.zeros((len(blocks), *output.shape), output.dtype)))
 
 
 def aligned(rows: int, channels: int) -> np.ndarray:

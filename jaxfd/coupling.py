@@ -54,8 +54,8 @@ def inverse(weights: Weights, z: jax.Array, context: jax.Array, squash: str) -> 
 
 
 def _scan(couple: Callable, x: jax.Array, weights: Weights, reverse: bool) -> Pair:
-    # A turn of a loop costs an accelerator more than a small coupling does.
-    unroll = by_platform(cpu=False, accelerator=True)
+    # A turn of a loop costs more than a small coupling on an accelerator, or than one row on a CPU.
+    unroll = by_platform(cpu=x.shape[1] == 1, accelerator=True)
     x = x.astype(jnp.result_type(x, weights[0][0]))
     return jax.lax.scan(couple, (x, jnp.zeros_like(x[0])), weights, reverse=reverse, unroll=unroll)[0]
 

@@ -17,19 +17,8 @@ from jaxfd.model import Model
 
 def score(model: Model, *, platforms: Sequence[str] | None = None) -> Exported:
     """`call(x)` is `jaxfd.score(model, x)`, for any number of rows from 1."""
-    channels = _channels(model)
-    size = blocks.block_rows(channels, model.delay)
-
-    def scores(x: jax.Array) -> jax.Array:
-        rows = x.shape[0]
-        count = (rows + model.delay) // size + 1
-        padded = jnp.pad(x, ((0, model.delay + size), (0, 0)), constant_values=jnp.nan)
-        parts = jax.lax.dynamic_slice_in_dim(padded, 0, count * size).reshape(count, size, channels)
-        outputs = jax.lax.scan(model.step, model.init(x[:1]), parts)[1]
-        return jax.lax.dynamic_slice_in_dim(outputs.ravel(), model.delay, rows)
-
-    shape = (*jax.export.symbolic_shape("time"), channels)
-    return _exported(scores, platforms, jax.ShapeDtypeStruct(shape, jnp.float32))
+    shape = (*jax.export.symbolic_shape("time"), _channels(model))
+    return _exported(lambda x: blocks.sweep(model, x), platforms, jax.ShapeDtypeStruct(shape, jnp.float32))
 
 
 def init(model: Model, *, platforms: Sequence[str] | None = None) -> Exported:

@@ -1,5 +1,6 @@
-"""Tell XLA what to compile apart, and what to compile as one."""
+"""Tell XLA what to compile apart, what to compile as one, and where to run it."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,32 @@ from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxfd.device import by_platform
+
+# A CPU's runtime wakes other threads when more than eight operations are ready at once, and for any that it has split.
+# Scheduled for memory, operations wait for each other's buffers. A sum that is not made a tree stays one operation.
+ONE_THREAD = {
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
+}
+
+
+def jit_brief(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` for a function of microseconds, which waking a thread would double. Call it outside any other `jit`.
+
+    A CPU hands all but the tiniest programs to a worker thread, unless they can call back into Python. So this one
+    holds a callback that is never reached. JAX keeps no such program in its cache on disk.
+    """
+
+    @functools.wraps(function)
+    def on_this_thread(*args: Any) -> Any:
+        (*others, last), tree = jax.tree.flatten(function(*args))
+        same = lax.cond(False, lambda: jax.pure_callback(lambda: None, last), lambda: last)
+        return jax.tree.unflatten(tree, [*others, same])
+
+    if by_platform(cpu=False, accelerator=True):
+        return jax.jit(function, **options)
+    handed_over = jax.config.read("jax_cpu_enable_async_dispatch")
+    return jax.jit(on_this_thread if handed_over else function, compiler_options=ONE_THREAD, **options)
 
 
 def unfused(function: Callable[..., Any], *args: Any) -> Any:

@@ -273,3 +273,9 @@ def test_every_method(method):
     assert [(e.start, e.stop, e.channels) for update in updates for e in update.events] == [
         (e.start, e.stop, e.channels) for e in expected.events
     ]
+
+
+def test_a_flow_scores_a_row_as_it_does_a_block():
+    x, model = machine(60, seed=4), adapted("cfan")
+    scores = joined(streamed(Stream(model), x), "score")
+    np.testing.assert_allclose(scores, jaxfd.detect(model, x).score, rtol=2e-3, atol=2e-3)

@@ -21,7 +21,10 @@ def history_features(x: Leaf) -> Leaf:
     x, rows = x[:, :-1], x.shape[1] - HISTORY
     power = widen(x * x, 1, 4)
     amplitudes = [xp.log(mean + 1e-4) for mean in (power, widen(power, 4, HISTORY))]
-    parts = [*(x[:, : x.shape[1] - k] for k in range(LAGS)), *amplitudes]
+    lagged = [x[:, : x.shape[1] - k] for k in range(LAGS)]
+    if rows == 1:  # One operation, where a stream would pay for each lag.
+        lagged = [x[:, : -LAGS - 1 : -1].T.reshape(-1, 1)]
+    parts = [*lagged, *amplitudes]
     return xp.concatenate([part[:, part.shape[1] - rows :] for part in parts])
 
 

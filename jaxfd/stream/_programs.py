@@ -1,64 +1,77 @@
 """The compiled steps of a stream. Each array passed adds to a dispatch, so they take few."""
 
 import functools
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxfd.stages.base import Carry, Stage
+from jaxfd import blocks
+from jaxfd.fusion import jit_brief
+from jaxfd.stages.base import Carry, Count, Stage
 
+Shape = tuple[int, ...]
 State = list[jax.Array]
+SMALL = 2048  # Copying this many values takes as long as passing one more array.
 
 
 class Programs:
     """Shared by all pipelines of one structure.
 
-    `weights` is a pipeline's arrays in one vector. A state is the leaves of a carry that are not empty: they stay
-    apart because packing would copy them all for every row.
+    `weights` is a pipeline's arrays in one vector. A state holds the leaves of a carry that are not empty: first the
+    small ones in one vector, then the others.
     """
 
-    def __init__(self, structure: Any, shapes: tuple[tuple[int, ...], ...], channels: int) -> None:
+    def __init__(self, structure: Any, shapes: tuple[Shape, ...], channels: int) -> None:
         self._structure, self._shapes = structure, shapes
-        self._init = jax.jit(lambda weights: self._stage(weights).init(jnp.zeros((1, channels), jnp.float32)))
+        fresh = jax.jit(lambda weights: self._stage(weights).init(jnp.zeros((1, channels), jnp.float32)))
         weights = jax.ShapeDtypeStruct((sum(map(math.prod, shapes)),), jnp.float32)
-        self._leaves, self._carry = jax.tree.flatten(self._init.eval_shape(weights))
-        self.one_row = jax.jit(
-            lambda weights, *rest: self._step(self._stage(weights), *rest), donate_argnums=1
-        )
+        self._fresh = fresh.eval_shape(weights)
+        self.leaves = _held(self._fresh)
+        self._small = [leaf.size <= SMALL and leaf.dtype == jnp.float32 for leaf in self.leaves]
+        self.init = jax.jit(lambda weights: self.state(_held(fresh(weights))))
+        self.step = jit_brief(self._step, donate_argnums=1)
         self.advance = jax.jit(self._advance, donate_argnums=1)
 
-    def init(self, weights: jax.Array) -> State:
-        return _state(self._init(weights))
+    def state(self, leaves: Sequence[Any]) -> State:
+        """The state that holds these leaves of a carry. It shares no memory with NumPy ones."""
+        small = [leaf.ravel() for leaf in itertools.compress(leaves, self._small)]
+        others = [leaf for leaf, packed in zip(leaves, self._small, strict=True) if not packed]
+        vector = [small[0].__array_namespace__().concatenate(small)] if small else []
+        return [jnp.array(part) for part in vector + others]
+
+    def unpacked(self, state: Sequence[Any]) -> list[Any]:
+        """The inverse of `state`."""
+        shapes = [leaf.shape for leaf in itertools.compress(self.leaves, self._small)]
+        others = iter(state)
+        small = iter(_split(next(others), shapes) if shapes else ())
+        return [next(small if packed else others) for packed in self._small]
 
     def _stage(self, weights: jax.Array) -> Stage:
-        sizes = [math.prod(shape) for shape in self._shapes]
-        return self._structure.unflatten(map(jax.lax.reshape, jax.lax.split(weights, sizes), self._shapes))
+        return self._structure.unflatten(_split(weights, self._shapes))
+
+    def _carry(self, state: State) -> Carry:
+        held = iter(self.unpacked(state))
+        return jax.tree.map(lambda leaf: next(held) if leaf.size else jnp.zeros_like(leaf), self._fresh)
 
     def _step(
-        self, stage: Stage, state: State, block: jax.Array, count: Any = None
+        self, weights: jax.Array, state: State, block: jax.Array, rows: Count = None
     ) -> tuple[State, jax.Array]:
-        held = iter(state)
-        leaves = [next(held) if leaf.size else jnp.zeros(leaf.shape, leaf.dtype) for leaf in self._leaves]
-        carry, output = stage.step(jax.tree.unflatten(self._carry, leaves), block, count)
-        return _state(carry), output[:, 0]
+        """Step through the first `rows` rows of a block, (time, channel)."""
+        carry, scores = self._stage(weights).step(self._carry(state), block, rows)
+        return self.state(_held(carry)), scores.ravel()
 
     def _advance(
-        self, weights: jax.Array, state: State, blocks: jax.Array, rows: Any
+        self, weights: jax.Array, state: State, parts: jax.Array, rows: jax.Array
     ) -> tuple[State, jax.Array]:
-        """Step through the first `rows` rows of `blocks`, (block, time, channel)."""
-        stage, (count, size, _) = self._stage(weights), blocks.shape
-        if count == 1:
-            return self._step(stage, state, blocks[0], rows)
-
-        def advance(i: jax.Array, held: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
-            state, scores = self._step(stage, held[0], blocks[i], jnp.minimum(rows - i * size, size))
-            return state, jax.lax.dynamic_update_slice_in_dim(held[1], scores, i * size, 0)
-
-        scores = jnp.zeros(count * size, jnp.float32)
-        return jax.lax.fori_loop(0, jax.lax.div(rows + size - 1, size), advance, (state, scores))
+        """The same for many blocks, (block, time, channel)."""
+        count = jax.lax.div(rows + parts.shape[1] - 1, parts.shape[1])
+        carry, scores = blocks.advance(self._stage(weights), self._carry(state), parts, count, rows)
+        return self.state(_held(carry)), scores.ravel()
 
 
 def programs(pipeline: Stage, channels: int) -> tuple[Programs, jax.Array]:
@@ -71,5 +84,10 @@ def programs(pipeline: Stage, channels: int) -> tuple[Programs, jax.Array]:
 _shared = functools.lru_cache(64)(Programs)
 
 
-def _state(carry: Carry) -> State:
+def _held(carry: Carry) -> list[Any]:
     return [leaf for leaf in jax.tree.leaves(carry) if leaf.size]
+
+
+def _split(vector: Any, shapes: Sequence[Shape]) -> list[Any]:
+    spans = itertools.pairwise(itertools.accumulate(map(math.prod, shapes), initial=0))
+    return [vector[start:stop].reshape(shape) for (start, stop), shape in zip(spans, shapes, strict=True)]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 
 from jaxfd import blocks
@@ -11,12 +11,13 @@ from jaxfd.model import Model
 from jaxfd.stream._programs import State, programs
 
 NO_GAPS = np.empty(0, np.intp)
+FEW = 128
 
 
 @np.errstate(over="raise")
-def _subtract(row: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
-    """`blocks.subtract` for one row, in a third of its time."""
-    out[...] = row - centre
+def _subtract(rows: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
+    """`blocks.subtract` for a few rows, in a third of its time."""
+    out[...] = rows - centre
 
 
 class Scorer:
@@ -32,10 +33,9 @@ class Scorer:
         self._programs, self._weights = programs(model.pipeline, channels)
         size = blocks.block_rows(channels, model.delay)
         shapes = by_platform(
-            cpu=[(1, 128), (max(1, 2**19 // (size * channels)), size)],
-            accelerator=[(1, 128), (1, 4096), (1, size)],
+            cpu=[(max(1, 2**19 // (size * channels)), size)], accelerator=[(1, 4096), (1, size)]
         )
-        self._row = blocks.aligned(1, channels)
+        self._row, self._block = blocks.aligned(1, channels), blocks.aligned(FEW, channels)
         self._buffers = [blocks.aligned(n * rows, channels).reshape(n, rows, channels) for n, rows in shapes]
         self._restart()
 
@@ -44,7 +44,7 @@ class Scorer:
         if len(gaps):
             values = np.insert(values, gaps, np.nan, axis=0)
             self._unwanted = np.r_[self._unwanted, gaps + np.arange(len(gaps)) + self._delay]
-        scores = self._one(values) if len(values) == 1 else self._many(values)
+        scores = self._few(values) if 0 < len(values) <= FEW else self._many(values)
         if len(self._unwanted):
             now = self._unwanted < len(scores)
             scores, self._unwanted = (
@@ -60,25 +60,33 @@ class Scorer:
         return scores
 
     def state(self) -> dict[str, Any]:
-        return {"carry": tuple(self._state), "unwanted": self._unwanted}
+        return {
+            "carry": tuple(self._programs.unpacked(jax.device_get(self._state))),
+            "unwanted": self._unwanted,
+        }
 
     def restore(self, carry: tuple[np.ndarray, ...], unwanted: np.ndarray) -> None:
-        if [(a.shape, a.dtype) for a in carry] != [(a.shape, a.dtype) for a in self._state]:
+        if [(a.shape, a.dtype) for a in carry] != [(a.shape, a.dtype) for a in self._programs.leaves]:
             raise ValueError("the carry is not that of the model")
         if unwanted.ndim != 1 or not np.isin(unwanted, np.arange(self._delay)).all():
             raise ValueError("the outputs to leave out are not within the model's delay")
-        self._state, self._unwanted = [jnp.array(leaf) for leaf in carry], unwanted.astype(np.intp)
+        self._state, self._unwanted = self._programs.state(carry), unwanted.astype(np.intp)
 
     def _restart(self) -> None:
         self._state, self._unwanted = self._programs.init(self._weights), np.arange(self._delay)
 
-    def _one(self, row: np.ndarray) -> np.ndarray:
+    def _few(self, values: np.ndarray) -> np.ndarray:
+        rows = len(values)
+        centred = self._row if rows == 1 else self._block[:rows]
         try:
-            _subtract(row, self._centre, self._row)
+            _subtract(values, self._centre, centred)
         except FloatingPointError:
-            blocks.subtract(row, self._centre[0], self._row)
-        self._state, score = self._programs.one_row(self._weights, self._state, self._row)
-        return np.array(score)
+            blocks.subtract(values, self._centre[0], centred)
+        if rows == 1:
+            self._state, scores = self._programs.step(self._weights, self._state, centred)
+            return np.array(scores)
+        self._state, scores = self._programs.step(self._weights, self._state, self._block, rows)
+        return np.asarray(scores)[:rows].copy()
 
     def _many(self, values: np.ndarray) -> np.ndarray:
         for buffer in self._buffers:

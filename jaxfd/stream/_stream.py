@@ -88,7 +88,7 @@ class Stream:
 
         A block that is refused changes nothing.
         """
-        if isinstance(block, list | tuple | jax.Array):
+        if type(block) is not np.ndarray and isinstance(block, list | tuple | jax.Array):
             block = np.asarray(block)
         if type(block) is np.ndarray:
             block = block[None] if block.shape == self._scorer.width else block
