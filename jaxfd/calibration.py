@@ -12,6 +12,7 @@ WINDOWS = (1, 2, 8, 32, 128, 512, 2048)
 REPEATS = 8  # A window is watched only where the data holds this many of it.
 CAPPED_FROM = 8
 CAP_SIGMAS = 4.0
+MANY_ALARMS = 100
 TOP = 10  # The highest means, which show how long the tail is.
 TIES = 1.001  # A value that ties with a quantile must not alarm through round-off.
 
@@ -35,7 +36,8 @@ def calibrate(
     margin:     multiplies every limit.
     floor:      the lowest limit, for statistics that are only round-off when healthy.
     """
-    levels = list(_levels(np.ascontiguousarray(statistics.T, np.float32), windows, far, floor))
+    series, many = np.ascontiguousarray(statistics.T, np.float32), far * len(statistics) >= MANY_ALARMS
+    levels = list(_levels(series, windows, far, floor, many))
     windows = tuple(windows[: len(levels)])
     tails = np.array([level.tail for level in levels])
     table = _summary(levels, tails, windows)
@@ -48,15 +50,18 @@ def calibrate(
     clustering = max(windows[longer] * _variation(levels[longer]) / max(_variation(levels[0]), 1e-30), 1)
 
     # Splitting `far` is too cautious where statistics alarm together. With many rows, see how much so.
-    many = far * samples.rows[0] >= 100 and frequent.any()
+    many = far * samples.rows[0] >= MANY_ALARMS and frequent.any()
     gains = np.where(frequent[watched], 1.25 ** np.arange(9 if many else 1)[:, None], 1)
     rates = np.minimum(far * weights / weights.sum() * gains, far)
     quantiles = _exceeded(tails[watched], samples.kept, rates)
     tried = np.full((len(gains), *watched.shape), np.inf)
     found = samples.limit(rates, quantiles, clustering) if far else quantiles
     tried[:, watched] = np.maximum(found, floor) * margin * TIES
-    too_bold = _highest_rates(levels, frequent, tried[1:]) > 0.9 * far if many else np.empty(0)
-    limits: Any = tried[np.argmax([*too_bold, True])]
+    limits: Any = tried[0]
+    if many:
+        known = ~np.isnan(series)[frequent.any(axis=0)].any(axis=0)
+        too_bold = _highest_rates(levels, np.where(frequent, tried[1:], np.inf), known) > 0.9 * far
+        limits = tried[np.argmax([*too_bold, True])]
     caps: Any = table.cap
     return Limits(limits, np.minimum(table.mean**3, 0.9 * limits), caps, windows)
 
@@ -99,12 +104,15 @@ class _Summary(NamedTuple):
 
 
 class _Level(NamedTuple):
-    """One window's `means`, (statistic, time), and what takes a pass over them.
+    """What is kept of the means over one window. The moments are those of their cube roots.
 
-    tail: each statistic's highest means, falling. The moments are those of the cube roots.
+    first:   the first statistic's means.
+    highest: the statistic, the row and the value of each mean in the tail, if asked for.
+    tail:    each statistic's highest means, falling.
     """
 
-    means: np.ndarray
+    first: np.ndarray
+    highest: tuple[np.ndarray, ...]
     tail: np.ndarray
     kept: np.ndarray
     mean: np.ndarray
@@ -113,10 +121,12 @@ class _Level(NamedTuple):
     cap: np.ndarray
 
 
-def _levels(means: np.ndarray, windows: Sequence[int], far: float, floor: float) -> Iterator[_Level]:
+def _levels(
+    means: np.ndarray, windows: Sequence[int], far: float, floor: float, placed: bool
+) -> Iterator[_Level]:
     """The statistics in each window that the data supports, averaged as `Limits` does it."""
     count, rows = means.shape
-    work, highest = np.empty_like(means), min(max(int(far * rows), TOP) + 2, rows)
+    work, size = np.empty_like(means), min(max(int(far * rows), TOP) + 2, rows)
     for window, wider in zip(windows, [*windows[1:], None], strict=True):
         missing = np.isnan(means)
         kept = rows - np.array([np.count_nonzero(row) for row in missing])  # Far faster than along an axis.
@@ -126,8 +136,10 @@ def _levels(means: np.ndarray, windows: Sequence[int], far: float, floor: float)
 
         np.copyto(work, means)
         np.copyto(work, 0, where=missing)
-        work.view(np.int32).partition(rows - highest)  # Floats from 0 up are in the order of their bits.
-        tail = np.sort(work[:, rows - highest :])[:, ::-1]
+        work.view(np.int32).partition(rows - size)  # Floats from 0 up are in the order of their bits.
+        tail = np.sort(work[:, rows - size :])[:, ::-1]
+        places = np.flatnonzero(means > tail[:, -1:]) if placed else None
+        highest = () if places is None else (*np.divmod(places, rows), means.take(places))
 
         # NumPy vectorises `log` and `exp` on any processor, and `cbrt` only with AVX-512.
         with np.errstate(divide="ignore"):
@@ -145,7 +157,7 @@ def _levels(means: np.ndarray, windows: Sequence[int], far: float, floor: float)
         cap = np.full(count, np.inf)
         if window >= CAPPED_FROM:
             np.maximum((mean + CAP_SIGMAS * np.sqrt(variance)) ** 3, floor, out=cap, where=enough)
-        yield _Level(means, tail, kept, mean, variance, covariance, cap)
+        yield _Level(means[0].copy(), highest, tail, kept, mean, variance, covariance, cap)
 
         if wider is None or rows < REPEATS * wider:
             return
@@ -162,7 +174,7 @@ def _holds(kept: np.ndarray, window: Any, repeats: int) -> np.ndarray:
 
 def _summary(levels: list[_Level], tails: np.ndarray, windows: Sequence[int]) -> _Summary:
     """Of every window and statistic, (window, statistic) each."""
-    kept, mean, variance, covariance, cap = np.array([level[2:] for level in levels]).swapaxes(0, 1)
+    kept, mean, variance, covariance, cap = np.array([level[3:] for level in levels]).swapaxes(0, 1)
     window = np.repeat(windows, kept.shape[1]).reshape(kept.shape)
     top = _exceeded(tails, kept, np.minimum(TOP / np.maximum(kept, 1), 0.5))
     above = tails[..., : 2 * TOP] - top[..., None]
@@ -182,22 +194,19 @@ def _exceeded(tails: np.ndarray, kept: np.ndarray, rate: np.ndarray) -> np.ndarr
 
 def _variation(level: _Level) -> float:
     """The variance of the first statistic."""
-    known = level.means[0][~np.isnan(level.means[0])].astype(np.float64)
+    known = level.first[~np.isnan(level.first)].astype(np.float64)
     if not level.variance[0]:
         return 0
     known -= known.sum() / len(known)
     return known @ known / len(known)
 
 
-def _highest_rates(levels: list[_Level], chosen: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """For each table of limits, the alarm rate on held-out rows, plus a standard error from 16 stretches of them."""
-    pairs = [(levels[k].means[j], limits[:, k, j]) for k, j in np.argwhere(chosen)]
-    alarm = np.zeros((len(limits), len(pairs[0][0])), bool)
-    for means, own in pairs:
-        rows = np.flatnonzero(means > np.float32(own.min() / TIES))
-        alarm[:, rows] |= means[rows] > own[:, None]
-    first = chosen.any(axis=1).argmax()
-    known = ~np.isnan(levels[first].means[chosen[first]]).any(axis=0)
+def _highest_rates(levels: list[_Level], limits: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """For each table of limits, the alarm rate on the `known` rows, plus a standard error from 16 stretches of them."""
+    alarm = np.zeros((len(limits), len(known)), bool)
+    for own, table in zip(alarm, limits, strict=True):
+        for (statistics, rows, values), limit in zip((level.highest for level in levels), table, strict=True):
+            own[rows[values > limit[statistics]]] = True
     parts = np.array_split(alarm.compress(known, axis=1), 16, axis=1)
     rates = np.array([[np.count_nonzero(row) / len(row) for row in part] for part in parts])
     return rates.mean(axis=0) + rates.std(axis=0, ddof=1) / 4

@@ -54,27 +54,23 @@ def prepare(
     given = values[0] if len(values) == 1 else np.concatenate(values)
     _check_count(len(given), needed, given.shape)
     usable, median, reach = _usable(given, channels)
-    rows, unusable = int(np.count_nonzero(usable)), np.flatnonzero(~usable)
+    rows = int(np.count_nonzero(usable))
     _check_count(rows, needed, given.shape)
+    centre, spread = scaling or _scaling(given, usable, channels)
 
-    # Sums are taken about one of the rows, so that an offset costs no precision and a constant stays one.
-    origin, x = given[usable.argmax()].astype(float), np.empty(given.shape)
-    tall.apply(np.subtract, given, origin, out=x)
-    x[unusable] = 0
-    centre, spread = scaling or _scaling(x, origin, rows, channels)
-    tall.apply(np.subtract, x, centre - origin, out=x)
-    tall.apply(np.multiply, x, 1 / spread.astype(float), out=x)
-    if scaling:
-        x.clip(-WILD, WILD, out=x)
-    x[unusable] = np.nan
+    def scaled(given: np.ndarray, usable: np.ndarray, clipped: bool) -> np.ndarray:
+        x = np.empty(given.shape)
+        for block in tall.blocks(given):
+            x[block] = given[block]
+            x[block][~usable[block]] = np.nan
+            tall.apply(np.subtract, x[block], centre.astype(float), out=x[block])
+            tall.apply(np.multiply, x[block], 1 / spread.astype(float), out=x[block])
+        return x.clip(-WILD, WILD, out=x) if clipped else x
 
-    def scaled(stretch: Recording) -> np.ndarray:
-        x = unbroken(_blanked(stretch))[0].astype(float)
-        x[~(np.abs(x - median) <= reach).all(axis=1)] = np.nan
-        return ((x - centre) / spread).clip(-WILD, WILD)
-
+    x = scaled(given, usable, clipped=scaling is not None)
+    rest = (unbroken(_blanked(stretch))[0] for run in runs if isinstance(run, Sample) for stretch in run.rest)
     kept = Kept(x[a:b] for a, b in itertools.pairwise([0, *itertools.accumulate(map(len, values))]))
-    kept.rest = (scaled(stretch) for run in runs if isinstance(run, Sample) for stretch in run.rest)
+    kept.rest = (scaled(own, (np.abs(own - median) <= reach).all(axis=1), clipped=True) for own in rest)
     return Healthy(kept, rows, centre, spread)
 
 
@@ -130,12 +126,17 @@ def _usable(x: np.ndarray, channels: tuple[str, ...]) -> tuple[np.ndarray, np.nd
     return usable, median, reach
 
 
-def _scaling(
-    moved: np.ndarray, origin: np.ndarray, rows: int, channels: tuple[str, ...]
-) -> tuple[np.ndarray, np.ndarray]:
+def _scaling(x: np.ndarray, usable: np.ndarray, channels: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
     """A constant channel's spread is its own size."""
-    mean = tall.reduce(np.add, moved) / rows
-    spread = np.sqrt(np.maximum(tall.squares(moved) / rows - mean**2, 0))
+    # Sums are taken about one of the rows, so that an offset costs no precision and a constant stays one.
+    origin, sums = x[usable.argmax()].astype(float), np.zeros((2, x.shape[1]))
+    for block in tall.blocks(x):
+        moved = x[block].astype(float, "C")
+        tall.apply(np.subtract, moved, origin, out=moved)
+        moved[~usable[block]] = 0
+        sums += tall.sums(moved), tall.sums(np.square(moved, out=moved))
+    mean, square = sums / np.count_nonzero(usable)
+    spread = np.sqrt(np.maximum(square - mean**2, 0))
     centre = origin + mean
     constant = spread <= 1e-14 * np.abs(centre)
     if constant.all():

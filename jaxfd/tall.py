@@ -3,6 +3,7 @@
 import numpy as np
 
 ROWS = 64
+CACHED = 2**16  # Values.
 
 
 def apply(operation: np.ufunc, x: np.ndarray, row: np.ndarray, out: np.ndarray) -> None:
@@ -25,11 +26,15 @@ def reduce(operation: np.ufunc, x: np.ndarray) -> np.ndarray:
     return operation.reduce(x, axis=0)
 
 
-def squares(x: np.ndarray) -> np.ndarray:
-    """`(x**2).sum(axis=0)`."""
-    whole = _whole(x)
-    wide, rest = x[:whole].reshape(-1, ROWS * x.shape[1]), x[whole:]
-    return np.einsum("tc,tc->c", wide, wide).reshape(ROWS, -1).sum(axis=0) + np.einsum("tc,tc->c", rest, rest)
+def sums(x: np.ndarray) -> np.ndarray:
+    """`x.sum(axis=0)`, by BLAS."""
+    return np.ones(len(x), x.dtype) @ x
+
+
+def blocks(x: np.ndarray) -> list[slice]:
+    """Rows that stay in the cache through several operations."""
+    size = max(1, CACHED // (ROWS * x.shape[1])) * ROWS
+    return [slice(start, start + size) for start in range(0, len(x), size)]
 
 
 def _whole(x: np.ndarray) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from jaxfd.autoregression import _lagged
 from jaxfd.autoregression._lagged import Part
 from jaxfd.rows import sample, sample_size, stretches, unkept
+from jaxfd.tall import CACHED
 
 FOLDS = 5
 SHORT_RUN = 512
@@ -78,7 +79,7 @@ class Folds:
         stride, d = max(1, sum(self._counts) // count), self._runs[0].shape[1]
         means, left, ones = [], np.empty((0, d)), np.full(stride, 1 / stride)
         for run, usable in zip(self._runs, self._usable, strict=True):
-            for start in range(0, len(run), size := max(_lagged.CACHED // d, stride)):
+            for start in range(0, len(run), size := max(CACHED // d, stride)):
                 x = np.concatenate(
                     [left, run[start : start + size].compress(usable[start : start + size], 0)]
                 )

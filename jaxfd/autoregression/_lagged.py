@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas
 
+from jaxfd import tall
 from jaxfd.rows import stretches
 
 WIDTH = 64  # Values in a wide row, at most.
-CACHED = 2**16  # Values that are worked on at a time.
 
 
 class Part(NamedTuple):
@@ -40,7 +40,7 @@ def grams(parts: Iterable[Part], folds: int, lags: int, d: int) -> np.ndarray:
                 now = now.copy()
                 now.reshape(-1, d)[: len(known)][~known] = 0
             pairs[fold] += wide.mT @ now
-            sums[fold] += np.ones(len(now)) @ now
+            sums[fold] += tall.sums(now)
         counts[fold] += np.count_nonzero(usable)
         if lags and len(ends := stretches(usable).ravel()):
             edges = np.zeros((len(ends), size))
@@ -96,7 +96,7 @@ def _wide(
     """
     d = x.shape[1]
     step, shifts = _layout(lags, d)
-    size, before = max(1024, CACHED // d) // step * step, (shifts - 1) * step - lags
+    size, before = max(1024, tall.CACHED // d) // step * step, (shifts - 1) * step - lags
     for start in range(0, len(usable), size):
         block, known = x[start : start + size + lags], usable[start : start + size]
         whole, count = known.all(), -(-len(known) // step)
