@@ -110,7 +110,7 @@ def detect(
     n: int = 1,
     merge: int = 16,
 ) -> list[Detection]:
-    """`jaxfd.detect` for each machine's recording, in one call to `devices`. Recordings may differ in length."""
+    """`jaxfd.detect` for each machine's recording, shared among `devices`. Recordings may differ in length."""
     rule, runs = Rule(k, n, merge), []
     _check_machines(recordings, fleet)
     for machine, (model, x) in enumerate(zip(fleet, recordings, strict=True)):

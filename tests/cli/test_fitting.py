@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 import jaxfd
 from jaxfd import cli
 from jaxfd.cli import cache
+from jaxfd.io import sample
 from tests.signals import machine
 
 
@@ -30,6 +32,15 @@ def test_fit_and_adapt_print_the_columns_used(capsys):
     summary = json.loads(capsys.readouterr().out)
     assert (summary["summary"]["healthy rows"], summary["rate"]) == ("700 + 900", 1e4)
     assert jaxfd.load("n.npz").notes["lags"] == 4
+
+
+def test_a_long_file_is_sampled_and_read_again(capsys, monkeypatch):
+    monkeypatch.setattr(sample, "sample", functools.partial(sample.sample, most=2560))
+    assert cli.run(["fit", "a.csv", "-o", "m.npz", "--method", "pca"]) == 0
+    assert "keeping 460 of its 900 rows" in capsys.readouterr().err
+    summed, whole = jaxfd.load("m.npz"), jaxfd.fit(jaxfd.read("a.csv"), "pca")
+    means = [model.centre + model.spread * model.pipeline.stages[1].mean for model in (summed, whole)]
+    np.testing.assert_allclose(*means, atol=1e-4)
 
 
 @pytest.mark.parametrize(

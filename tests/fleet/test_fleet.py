@@ -61,6 +61,11 @@ def test_one_long_recording_among_short_ones(monkeypatch):
         close(result.score, reference.score(model, x))
 
 
+def test_machines_are_scored_in_groups(monkeypatch):
+    monkeypatch.setattr(batch, "CPU_VALUES", 1)
+    assert_scores_as_a_loop(linear(), jax.devices())
+
+
 def test_a_gap_in_time_restarts_the_windows():
     time = np.arange(2000) + 500.0 * (np.arange(2000) > 1000)
     run = jaxfd.Recording(FRESH[0], time=time, rate=1.0)
