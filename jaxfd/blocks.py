@@ -1,6 +1,8 @@
 """Run a stage over a whole recording, a block at a time, so that working memory does not grow with it."""
 
 import math
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +10,10 @@ import numpy as np
 
 from jaxfd import tall
 from jaxfd.device import by_platform
-from jaxfd.stages.base import Carry, Count, Stage
+from jaxfd.stages.base import Carry, Chain, Count, Lowest, Stage
+from jaxfd.stages.holes import reach
+
+PIECE = 2**15  # Fewer rows are not worth a thread.
 
 
 def block_rows(channels: int, delay: int = 0) -> int:
@@ -31,7 +36,38 @@ def sweep(stage: Stage, x: jax.Array) -> jax.Array:
 
 
 def sweep_host(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """`sweep(stage, x − centre)` from and to NumPy. Recordings of many lengths share one program."""
+    """`sweep(stage, x − centre)` from and to NumPy. Recordings of many lengths share one program.
+
+    A block is too small to share among a CPU's cores, so each core takes a piece of a long recording, and first reads
+    the rows before it that the stage remembers. Pieces start on whole blocks, which leaves every output as it was.
+    """
+    size = block_rows(x.shape[1], stage.delay)
+    before = -(-reach(stage.memory) // size) * size
+    pieces = min(by_platform(cpu=_cores(), accelerator=1), len(x) // max(PIECE, 2 * before))
+    if pieces < 2 or not _forgets(stage):
+        return _sweep_piece(stage, x, centre)
+    own = -(-(len(x) - before) // (pieces * size)) * size
+
+    def outputs(start: int) -> np.ndarray:
+        piece = _sweep_piece(stage, x[start : start + before + own + stage.delay], centre)
+        return piece[before if start else 0 : before + own]
+
+    with ThreadPoolExecutor(pieces) as pool:
+        return np.concatenate(list(pool.map(outputs, range(0, len(x) - before, own))))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _forgets(stage: Stage) -> bool:
+    """Whether `memory` is known to bound the stage's state. A user's own `step` may carry anything."""
+    if isinstance(stage, Chain | Lowest):
+        return all(map(_forgets, stage.stages))
+    return type(stage).step.__module__.startswith("jaxfd.stages.")
+
+
+def _sweep_piece(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
     rows = len(x) + stage.delay
     buffer = aligned(capacity(rows), x.shape[1])
     subtract(x, centre, buffer[: len(x)])
