@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
+import jax.extend.backend
 import pytest
 
 from jaxfd import sharding
@@ -60,3 +62,15 @@ def test_a_lost_process_ends_the_other_with_an_error(scene):
 def test_mistakes(arguments):
     with pytest.raises(ValueError, match="expected an address"):
         sharding.join(*arguments)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "127.0.0.2", "[::1]", "LocalHost"])
+def test_joining_on_loopback_fails_if_collectives_were_not_held_there(host, monkeypatch):
+    """Nothing is opened here: the backend has long started, so the replaced function is never called."""
+    jax.devices("cpu")
+    cleared = []
+    monkeypatch.setattr(jax.distributed, "initialize", lambda *args, **options: None)
+    monkeypatch.setattr(jax.extend.backend, "clear_backends", lambda: cleared.append(True))
+    with pytest.raises(RuntimeError, match="held to loopback"):
+        sharding.join(f"{host}:7600", 2, 0)
+    assert cleared
