@@ -17,6 +17,7 @@ from jaxfd.dtw._path import Path, cheapest_path
 from jaxfd.dtw._rules import COST, COST_AND_LENGTH, Cells
 from jaxfd.dtw._soft import soft_cost
 from jaxfd.operands import as_operand
+from jaxfd.wide import wide_jit
 
 Normalize = Literal["length", "root"] | None
 
@@ -80,13 +81,13 @@ def soft_distance(
     return _soft_distance(as_operand(a), as_operand(b), gamma, cost, radius)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+@functools.partial(wide_jit, static_argnums=(2, 3, 4))
 def _distance(a: jax.Array, b: jax.Array, cost: Cost, radius: int | None, normalize: Normalize) -> jax.Array:
     check_normalize(normalize)
     return _normalized(*check_series(a, b, cost, radius), normalize)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+@functools.partial(wide_jit, static_argnums=(2, 3, 4))
 def _pairwise(xs: jax.Array, ys: Any, cost: Cost, radius: int | None, normalize: Normalize) -> jax.Array:
     check_normalize(normalize)
     symmetric = ys is None

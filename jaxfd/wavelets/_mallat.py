@@ -15,6 +15,7 @@ from jax import lax
 from jaxfd.device import by_platform
 from jaxfd.fusion import unfused
 from jaxfd.wavelets._signal import extend, samples_at, time_last
+from jaxfd.wide import wide_jit
 
 SCRATCH_BYTES = 2**24
 
@@ -28,7 +29,7 @@ class Filters(NamedTuple):
     rec_hi: tuple[float, ...]
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3, 4))
+@functools.partial(wide_jit, static_argnums=(1, 2, 3, 4))
 def decompose(x: jax.Array, filters: Filters, mode: str, level: int, axis: int) -> list[jax.Array]:
     def pyramid(approximation: jax.Array) -> list[jax.Array]:
         details = []
@@ -44,7 +45,7 @@ def decompose(x: jax.Array, filters: Filters, mode: str, level: int, axis: int) 
     return [jnp.moveaxis(band, -1, axis) for band in bands]
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+@functools.partial(wide_jit, static_argnums=(1, 2, 3))
 def reconstruct(bands: list[jax.Array], filters: Filters, periodized: bool, axis: int) -> jax.Array:
     x = time_last(bands[0], axis)
     for band in bands[1:]:

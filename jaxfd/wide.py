@@ -1,0 +1,33 @@
+"""Compile for the whole width of a CPU's vectors. By default XLA leaves half of an AVX-512 register idle."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from jaxfd.device import by_platform
+
+OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+
+
+def wide_jit(function: Callable[..., Any], **settings: Any) -> Callable[..., Any]:
+    """`jax.jit`, with wide vectors where it is the outermost transformation: only that one may give XLA options."""
+    plain, wide = jax.jit(function, **settings), jax.jit(function, compiler_options=OPTIONS, **settings)
+
+    @functools.wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        current, outermost = _trace_states()
+        return by_platform(cpu=wide if current() == outermost else plain, accelerator=plain)(
+            *args, **keywords
+        )
+
+    return call
+
+
+@functools.cache
+def _trace_states() -> tuple[Callable[[], Any], Any]:
+    from jax.extend.core import get_opaque_trace_state  # Slow to import, and scoring does without it.
+
+    with jax.core.eval_context():
+        return get_opaque_trace_state, get_opaque_trace_state()
