@@ -1,6 +1,7 @@
 """Run a signal through many FIR filters, block by block in the frequency domain."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,11 +14,14 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from jaxfd.device import by_platform
+from jaxfd.pieces import in_pieces
 from jaxfd.wavelets._signal import extend, time_last, working_dtype
 
-# XLA's FFT on a CPU takes half the time per point when it is given eight blocks at once, none longer than
-# 3,840. That pays for the extra overlap of filters that reach up to 640 samples.
-LANES, SHORT_BLOCK, SHORT_REACH = 8, 3584, 640
+# XLA's FFT on a CPU takes about half the time per point when it is given eight blocks at once, none longer than 3,840.
+LANES, SHORT_BLOCK = 8, 3840
+# Filters that share a block size all pay for the overlap of the longest, so they are parted at these reaches.
+REACHES = (200, 700)
+ODD_FACTORS = (1, 3, 5, 7, 9, 15, 21, 25, 27, 45, 81)  # Of the lengths that the FFT is quick at.
 
 
 class FilterBank(Protocol):
@@ -39,20 +43,39 @@ class _Spectra:
 
 def convolve(x: jax.Array | np.ndarray, bank: FilterBank, mode: str, axis: int) -> jax.Array:
     """`y[k, t] = Σ_lag taps[k][lag] x[t − lag]` along `axis`: (filters, *x.shape)."""
-    return _convolve(x, _plan(bank, x.shape[axis], working_dtype(x.dtype)), mode, axis % x.ndim)
+    taps, dtype, axis = _taps(bank), working_dtype(x.dtype), axis % x.ndim - x.ndim
+    reach = _reach(taps)
+
+    def inner(extended: jax.Array) -> jax.Array:
+        return _convolve(extended, _plan(bank, extended.shape[axis] - 2 * reach, dtype), axis)
+
+    result = np.promote_types(dtype, "complex64") if np.iscomplexobj(taps[0]) else dtype
+    nbytes = len(taps) * x.size * result.itemsize
+    return in_pieces(inner, _extend(x, reach, mode, axis), axis, nbytes, 2 * reach)
+
+
+@functools.lru_cache(maxsize=8)
+def _taps(bank: FilterBank) -> list[np.ndarray]:
+    return list(bank.taps())
+
+
+def _reach(taps: list[np.ndarray]) -> int:
+    return max(map(len, taps)) // 2
 
 
 @functools.lru_cache(maxsize=8)
 def _plan(bank: FilterBank, n: int, dtype: np.dtype) -> list[_Spectra]:
-    """The leading short filters and the rest: never more than two loops to compile."""
-    taps = list(bank.taps())
-    short = next((k - k % LANES for k, h in enumerate(taps) if len(h) // 2 > SHORT_REACH), 0)
-    split = by_platform(cpu=short, accelerator=0)
-    return [_spectra(part, n, dtype) for part in (taps[:split], taps[split:]) if part]
+    """The filters in a few runs of rising reach. Each run is one loop to compile."""
+    taps = _taps(bank)
+    cuts = [
+        next((k - k % LANES for k, h in enumerate(taps) if len(h) // 2 > reach), 0)
+        for reach in by_platform(cpu=REACHES, accelerator=())
+    ]
+    return [_spectra(taps[a:b], n, dtype) for a, b in itertools.pairwise(sorted({0, *cuts, len(taps)}))]
 
 
 def _spectra(taps: list[np.ndarray], n: int, dtype: np.dtype) -> _Spectra:
-    reach = max(map(len, taps)) // 2
+    reach = _reach(taps)
     size = _block_size(n, reach)
     aligned = np.stack([np.pad(h, reach - len(h) // 2) for h in taps])
     values = (
@@ -64,34 +87,44 @@ def _spectra(taps: list[np.ndarray], n: int, dtype: np.dtype) -> _Spectra:
 
 
 def _block_size(n: int, reach: int) -> int:
-    """The shortest fast FFT length that covers n samples in no more blocks than the ideal length would."""
-    ideal = by_platform(
-        cpu=SHORT_BLOCK if reach <= SHORT_REACH else 16 * reach, accelerator=2**16 + 8 * reach
-    )
-    blocks = math.ceil(n / (ideal - 2 * reach))
-    needed = math.ceil(n / blocks) + 2 * reach
-    unit = 2 ** max(needed.bit_length() - 3, 2)
-    return math.ceil(needed / unit) * unit
+    """The fast FFT length that covers n samples in the least time."""
+
+    def time(size: int) -> float:
+        blocks, slow = math.ceil(n / (size - 2 * reach)), size > SHORT_BLOCK
+        return blocks * by_platform(
+            cpu=(size * math.log2(size) + 500) * (1.4 if slow else 1), accelerator=size + 2**16
+        )
+
+    longest = by_platform(cpu=SHORT_BLOCK + 16 * reach, accelerator=2**16 + 8 * reach)
+    sizes = (odd << power for odd in ODD_FACTORS for power in range(2, longest.bit_length()))
+    return min((size for size in sizes if 2 * reach < size <= longest), key=time)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _convolve(x: jax.Array, plan: list[_Spectra], mode: str, axis: int) -> jax.Array:
-    x = time_last(x, axis)
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+def _extend(x: jax.Array, reach: int, mode: str, axis: int) -> jax.Array:
+    return jnp.moveaxis(extend(time_last(x, axis), reach, reach, mode), -1, axis)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _convolve(extended: jax.Array, plan: list[_Spectra], axis: int) -> jax.Array:
+    """The result is shorter at each end by the longest reach."""
+    x, reach = jnp.moveaxis(extended, axis, -1), max(spectra.reach for spectra in plan)
     counts = [len(spectra.values) for spectra in plan]
     real = plan[0].values.shape[1] < plan[0].size
-    y = jnp.zeros_like(x, x.dtype if real else plan[0].values.dtype, shape=(sum(counts), *x.shape))
+    shape = (sum(counts), *x.shape[:-1], x.shape[-1] - 2 * reach)
+    y = jnp.empty_like(x, x.dtype if real else plan[0].values.dtype, shape=shape)
     for k, spectra in enumerate(plan):
-        y = _overlap_save(y, sum(counts[:k]), x, spectra, mode)
-    return jnp.moveaxis(y, -1, axis + 1)
+        unread = reach - spectra.reach
+        y = _overlap_save(y, sum(counts[:k]), x[..., unread : x.shape[-1] - unread], spectra)
+    return jnp.moveaxis(y, -1, axis)
 
 
-def _overlap_save(y: jax.Array, first: int, x: jax.Array, spectra: _Spectra, mode: str) -> jax.Array:
-    """Write the filtered x into y from row `first` on."""
-    batch, n = x.shape[:-1], x.shape[-1]
+def _overlap_save(y: jax.Array, first: int, x: jax.Array, spectra: _Spectra) -> jax.Array:
+    """Write the filtered x, less the filters' reach at each end, into y from row `first` on."""
+    batch, n = y.shape[1:-1], y.shape[-1]
     filters, reach, size = len(spectra.values), spectra.reach, spectra.size
     forward, inverse = (jnp.fft.fft, jnp.fft.ifft) if jnp.iscomplexobj(y) else (jnp.fft.rfft, jnp.fft.irfft)
     hop = min(size - 2 * reach, n)
-    extended = extend(x, reach, size - hop - reach, mode)
     gains = jnp.expand_dims(spectra.values, range(1, x.ndim))
     # A step filters one block by a group of filters, so that only the result has to leave the cache.
     group = min(
@@ -100,11 +133,11 @@ def _overlap_save(y: jax.Array, first: int, x: jax.Array, spectra: _Spectra, mod
 
     # Dynamic slices are clamped: the last block moves back until it fits.
     def filter_block(b: jax.Array, y: jax.Array) -> jax.Array:
-        spectrum = forward(lax.dynamic_slice_in_dim(extended, b * hop, size, -1))[None]
+        spectrum = forward(lax.dynamic_slice_in_dim(x, b * hop, hop + 2 * reach, -1), size)[None]
 
         def filter_group(g: jax.Array, y: jax.Array) -> jax.Array:
             row = jnp.minimum(g * group, filters - group)
-            circular = inverse(spectrum * lax.dynamic_slice_in_dim(gains, row, group))
+            circular = inverse(spectrum * lax.dynamic_slice_in_dim(gains, row, group), size)
             corner: list[ArrayLike] = [first + row, *[0] * len(batch), b * hop]
             return lax.dynamic_update_slice(y, circular[..., 2 * reach : 2 * reach + hop], corner)
 

@@ -77,7 +77,7 @@ def test_the_program_does_not_grow_with_the_number_of_scales():
         scales = np.linspace(1, 128, count)
         return jax.jit(lambda x: wavelets.cwt(x, scales, "morl")).lower(noise(5000)).as_text().count("\n")
 
-    assert lines(256) <= lines(32)
+    assert lines(512) <= lines(64)
 
 
 @pytest.mark.parametrize(

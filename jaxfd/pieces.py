@@ -1,0 +1,55 @@
+"""Make a large result a piece at a time, in NumPy's memory.
+
+XLA maps a large result anew at each call, in pages of 4 kB, and the page faults can take longer than the work.
+A small piece reuses the memory of the last one, and NumPy asks for huge pages.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxfd.device import by_platform
+
+LARGE = 2**25  # In bytes. The C library keeps smaller blocks for reuse.
+PIECE = 2**23
+
+
+def in_pieces(
+    function: Callable[[Any], jax.Array], x: Any, axis: int, nbytes: int, overlap: int = 0
+) -> jax.Array:
+    """`function(x)`, a result of about `nbytes` in which each sample depends on `overlap + 1` adjacent ones of x.
+
+    `axis`, which is negative, holds the samples of both. The result has `overlap` fewer.
+    """
+    n = x.shape[axis] - overlap
+    count = min(nbytes // PIECE, n // max(8 * overlap, 64))
+    if by_platform(cpu=nbytes < LARGE, accelerator=True) or count < 2 or not _at_hand(x):
+        return function(x)
+    source, size = np.asarray(x), 64 * math.ceil(n / count / 64)
+
+    def span(start: int, length: int) -> tuple[Any, ...]:
+        return ..., slice(start, start + length), *[slice(None)] * (-1 - axis)
+
+    first = function(source[span(0, size + overlap)])
+    if not _at_hand(first):
+        return function(x)
+    result = _aligned((*first.shape[:axis], n, *first.shape[axis:][1:]), first.dtype)
+    result[span(0, size)] = first
+    for start in range(size, n, size):
+        start = min(start, n - size)  # The last piece moves back, so that all have one shape.
+        result[span(start, size)] = function(source[span(start, size + overlap)])
+    return jax.device_put(result)
+
+
+def _at_hand(x: Any) -> bool:
+    """Neither traced nor tied to devices."""
+    return not isinstance(x, jax.core.Tracer) and not getattr(x, "committed", False)
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """JAX takes a host array without a copy only if it starts on a 64-byte boundary."""
+    memory = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % 64)
