@@ -17,11 +17,15 @@ from jax.typing import ArrayLike
 
 from jaxfd.device import by_platform, matmul
 from jaxfd.fusion import unfused
+from jaxfd.operands import as_operand
+from jaxfd.pieces import in_pieces
+from jaxfd.wide import wide_jit
 
 MAX_ORDER = 10
 FEW_CHANNELS = 12  # Up to this many, one loop of multiplications and sums beats two matrix products.
 MANY_CHANNELS = 128  # Past this many, the first product is nearly all the work.
 CACHED_ROWS = 256
+PANEL = 32  # Columns that a CPU's matrix product takes at once.
 
 
 class Components(NamedTuple):
@@ -96,7 +100,9 @@ def statistics(components: Components, x: ArrayLike, sizes: tuple[int, ...]) -> 
         raise ValueError(f"expected (time, {channels}), as the components were fitted to, got {np.shape(x)}")
     if sum(sizes) != channels or min(sizes) < 0:
         raise ValueError(f"expected sizes that share out all {channels} axes, got {sizes}")
-    return _statistics(components, x, tuple(sizes))
+    rows, sizes = as_operand(x), tuple(sizes)
+    nbytes = len(rows) * sum(map(bool, sizes)) * components.mean.itemsize
+    return in_pieces(lambda part: _statistics(components, part, sizes), rows, -2, nbytes)
 
 
 def quadratic(weights: jax.Array, whiten: jax.Array, centred: jax.Array) -> jax.Array:
@@ -116,23 +122,29 @@ def _fit(x: jax.Array) -> Components:
     rows, size = len(x), min(len(x), by_platform(cpu=2048, accelerator=2**18))
     # Moments about a point near the mean keep their digits, and need only one pass.
     near = x[:: max(1, rows // 256)].mean(axis=0, keepdims=True, dtype=jnp.result_type(x, "float32"))
+    # The products are symmetric, so the block above the diagonal of a 2 by 2 partition is left out.
+    cut = by_platform(cpu=PANEL * ((x.shape[1] + PANEL) // (2 * PANEL)), accelerator=0)
 
-    def moments(block: jax.Array) -> tuple[jax.Array, jax.Array]:
-        block = block - near
-        return block.sum(axis=0), matmul(block.T, block)
+    def products(block: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """A last column of ones brings the sums."""
+        z = jnp.pad(block - near, [(0, 0), (0, 1)], constant_values=1)
+        return matmul(z.T, z[:, :cut]), matmul(z[:, cut:].T, z[:, cut:])
 
-    parts = lax.map(lambda i: moments(lax.dynamic_slice_in_dim(x, i * size, size)), jnp.arange(rows // size))
-    rest = moments(x[rows - rows % size :])
-    sums, products = (part.sum(axis=0) + last for part, last in zip(parts, rest, strict=True))
-    return decompose(near[0] + sums / rows, (products - jnp.outer(sums, sums / rows)) / (rows - 1))
+    parts = lax.map(lambda i: products(lax.dynamic_slice_in_dim(x, i * size, size)), jnp.arange(rows // size))
+    rest = products(x[rows - rows % size :])
+    left, corner = (part.sum(axis=0) + last for part, last in zip(parts, rest, strict=True))
+    gram = jnp.hstack([left, jnp.vstack([left[cut:].T, corner])])
+    sums = gram[-1, :-1]
+    return decompose(near[0] + sums / rows, (gram[:-1, :-1] - jnp.outer(sums, sums / rows)) / (rows - 1))
 
 
-@functools.partial(jax.jit, static_argnums=2)
+@functools.partial(wide_jit, static_argnums=2)
 def _statistics(components: Components, x: jax.Array, sizes: tuple[int, ...]) -> jax.Array:
-    mean, whiten, weighing = components.mean[None], components.whiten, weights(components.variances, sizes)
-    few = len(whiten) <= FEW_CHANNELS
-    # One loop, from a row to its statistics. JAX 0.12 no longer vectorises it on a CPU, and it takes 13 times as long.
-    if few and by_platform(cpu=jax.__version_info__ < (0, 12), accelerator=True):
+    # Fused into a loop over the rows, these would keep it from vectorising.
+    mean, whiten, weighing = unfused(
+        lambda c: (c.mean[None], c.whiten, weights(c.variances, sizes)), components
+    )
+    if len(whiten) <= FEW_CHANNELS:  # One loop, from a row to its statistics.
         centred = [x[:, k, None] - mean[0, k] for k in range(len(whiten))]
         squares = (functools.reduce(jnp.add, map(jnp.multiply, axis, centred)) ** 2 for axis in whiten)
         return functools.reduce(jnp.add, map(jnp.multiply, squares, weighing.T[:, None]))
@@ -145,12 +157,8 @@ def _statistics(components: Components, x: jax.Array, sizes: tuple[int, ...]) ->
 
     def write(i: jax.Array, y: jax.Array) -> jax.Array:
         """The last block overlaps the one before, because dynamic slices stay within bounds."""
-        centred = (lax.dynamic_slice_in_dim(x, i * CACHED_ROWS, CACHED_ROWS) - mean).T
-        if few:
-            sums = quadratic(weighing, whiten, centred)
-        else:
-            scores = matmul(project, centred)
-            sums = jnp.stack([sum(row**2 for row in scores[a:b]) for a, b in spans])
+        scores = matmul(project, (lax.dynamic_slice_in_dim(x, i * CACHED_ROWS, CACHED_ROWS) - mean).T)
+        sums = jnp.stack([sum(row**2 for row in scores[a:b]) for a, b in spans])
         return lax.dynamic_update_slice_in_dim(y, sums.T, i * CACHED_ROWS, 0)
 
     y = jnp.zeros_like(x, jnp.result_type(x, mean), shape=(len(x), len(spans)))

@@ -30,7 +30,7 @@ def as_printed(x, order):
 
 @pytest.mark.parametrize(
     ("rows", "channels", "order"),
-    [(4500, 7, 2), (4500, 20, 1), pytest.param(200, 20, 3, marks=pytest.mark.slow)],
+    [(4500, 7, 2), (4500, 40, 1), pytest.param(200, 20, 3, marks=pytest.mark.slow)],
 )
 def test_one_decomposition_equals_the_recursion(rows, channels, order):
     x = correlated(rows, channels)
