@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 
 from jaxfd.device import by_platform
 from jaxfd.operands import as_operand
+from jaxfd.wide import wide_jit
 
 MAX_VALUES = 2**30
 MAX_TERMS = 2**38
@@ -120,7 +121,7 @@ def _each(function: Callable[..., jax.Array], samples: jax.Array, *scalars: jax.
     return lax.map(jax.checkpoint(one), flat, batch_size=batch_size).reshape(shape)
 
 
-@functools.partial(jax.jit, static_argnames="axis")
+@functools.partial(wide_jit, static_argnames="axis")
 def _silverman(sample: jax.Array, axis: int) -> jax.Array:
     def one(values: jax.Array) -> jax.Array:
         n = _count(values)
@@ -129,7 +130,7 @@ def _silverman(sample: jax.Array, axis: int) -> jax.Array:
     return _each(one, _checked_samples(sample, axis))
 
 
-@functools.partial(jax.jit, static_argnames=("axis", "cumulative"))
+@functools.partial(wide_jit, static_argnames=("axis", "cumulative"))
 def _evaluate(sample: jax.Array, x: jax.Array, bandwidth: Any, axis: int, cumulative: bool) -> jax.Array:
     def one(values: jax.Array, x: jax.Array, h: jax.Array, n: jax.Array) -> jax.Array:
         (total,) = _sums([_normal_cdf if cumulative else _normal_pdf], values, x, h)
@@ -141,7 +142,7 @@ def _evaluate(sample: jax.Array, x: jax.Array, bandwidth: Any, axis: int, cumula
     )
 
 
-@functools.partial(jax.jit, static_argnames="axis")
+@functools.partial(wide_jit, static_argnames="axis")
 def _quantile(sample: jax.Array, below: jax.Array, above: jax.Array, bandwidth: Any, axis: int) -> jax.Array:
     def one(values: jax.Array, below: jax.Array, above: jax.Array, h: Any = None) -> jax.Array:
         n = _count(values)
@@ -156,7 +157,7 @@ def _quantile(sample: jax.Array, below: jax.Array, above: jax.Array, bandwidth: 
         else:
             (centre,) = _order_statistics(values, rank)
         centre = lax.stop_gradient(centre)
-        limit = centre + side * _offset(side * (values - centre), mass, h)
+        limit = centre + side * _offset(values, centre, side, mass, h)
         return jnp.where((mass > 0) & (h > 0), limit, jnp.nan)
 
     return _each(
@@ -200,47 +201,61 @@ def _sums(
 
 
 @jax.custom_jvp
-def _offset(values: jax.Array, mass: jax.Array, h: jax.Array) -> jax.Array:
-    """The x near 0 at which the kernels' CDFs sum to `mass`."""
-    kernels = (_normal_cdf, _normal_pdf)
-    t = jnp.zeros_like(values[0, 0] + mass + h)
+def _offset(
+    values: jax.Array, centre: jax.Array, side: jax.Array, mass: jax.Array, h: jax.Array
+) -> jax.Array:
+    """The x near 0 at which the CDFs of kernels at `side * (values - centre)` sum to `mass`."""
+    t, kernels = jnp.zeros_like(values[0, 0] + mass + h), (_normal_cdf, _normal_pdf)
     if by_platform(cpu=values.size > 2 * _BINS, accelerator=False):
-        counts, means = _binned(values, h)
-        t = _newton(lambda t: [(counts * kernel(t - means)).sum() for kernel in kernels], mass, t)
-        if values.dtype == "float32":  # The bins err by about as much as it rounds.
-            return h * t
-    return h * _newton(lambda t: _sums(kernels, values, t * h, h), mass, t)
+        return h * _newton(functools.partial(_binned_sums, _moments(values, centre, side / h)), mass, t)
+    return h * _newton(lambda t: _sums(kernels, side * (values - centre), t * h, h), mass, t)
 
 
 @_offset.defjvp
 def _offset_jvp(primals: Any, tangents: Any) -> Any:
     """By the implicit function theorem."""
-    values, _, h = primals
+    values, centre, side, _, h = primals
     x = _offset(*primals)
 
-    def excess(values: jax.Array, mass: jax.Array, h: jax.Array) -> jax.Array:
-        return _sums([_normal_cdf], values, x, h)[0] - mass
+    def excess(
+        values: jax.Array, centre: jax.Array, side: jax.Array, mass: jax.Array, h: jax.Array
+    ) -> jax.Array:
+        return _sums([_normal_cdf], side * (values - centre), x, h)[0] - mass
 
-    (slope,) = _sums([_normal_pdf], values, x, h)
+    (slope,) = _sums([_normal_pdf], side * (values - centre), x, h)
     return x, jax.jvp(excess, primals, tangents)[1] * (-h / slope)
 
 
-def _binned(values: jax.Array, h: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The count and the mean of values / h in narrow bins around 0. Lower values join the first bin."""
-    edge = _BINS // 2
+def _moments(values: jax.Array, centre: jax.Array, scale: jax.Array) -> jax.Array:
+    """(power, bin): Σ dᵖ over `scale * (values - centre)`, in narrow bins around 0. Lower values join the first.
+
+    d is the distance from the bin's middle. There are as many powers as the precision needs.
+    """
+    edge, powers = _BINS // 2, 2 if values.dtype == "float32" else 6
 
     def moments(block: jax.Array) -> jax.Array:
-        z = jnp.where(jnp.isfinite(block), jnp.clip(block * (1 / h) / _BIN_WIDTH, -edge, edge), edge)
+        z = jnp.where(jnp.isfinite(block), jnp.clip((block - centre) * scale / _BIN_WIDTH, -edge, edge), edge)
         nearest = jnp.round(z)
-        bins = jnp.zeros_like(z, shape=(_BINS, 2)).at[nearest.astype("int32") + edge]
-        return bins.add(
-            jnp.stack([jnp.ones_like(z), z - nearest], 1), mode="drop", wrap_negative_indices=False
+        bins = jnp.zeros_like(z, shape=(_BINS, powers)).at[nearest.astype("int32") + edge]
+        # By the bits of p, which vectorises. A stack of the powers takes six times as long.
+        d, p = (z - nearest)[:, None] * _BIN_WIDTH, lax.broadcasted_iota("int32", (len(z), powers), 1)
+        terms = functools.reduce(
+            jnp.multiply, (jnp.where(p & bit, d**bit, 1) for bit in (1, 2, 4) if bit < powers)
         )
+        return bins.add(terms, mode="drop", wrap_negative_indices=False)
 
-    counts, offsets = _over_blocks(moments, values).T
-    return counts, (
-        jnp.arange(-edge, edge, dtype=counts.dtype) + offsets / jnp.maximum(counts, 1)
-    ) * _BIN_WIDTH
+    return _over_blocks(moments, values).T
+
+
+def _binned_sums(moments: jax.Array, t: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Σ Φ(t - value) and its slope, by Taylor's series: Φ(z - d) = Φ(z) - φ(z) Σ Heₚ₋₁(z) dᵖ / p!."""
+    z = t - (jnp.arange(_BINS, dtype=t.dtype) - _BINS // 2) * _BIN_WIDTH
+    hermite = [jnp.ones_like(z), z]
+    for p in range(1, len(moments) - 1):
+        hermite.append(z * hermite[p] - p * hermite[p - 1])
+    terms = [moment / math.factorial(p) for p, moment in enumerate(moments)]
+    series, slopes = (sum(map(jnp.multiply, part, hermite)) for part in (terms[1:], terms))
+    return (moments[0] * _normal_cdf(z) - _normal_pdf(z) * series).sum(), (_normal_pdf(z) * slopes).sum()
 
 
 def _newton(value_and_slope: Callable[[jax.Array], Any], target: jax.Array, t: jax.Array) -> jax.Array:
@@ -309,8 +324,8 @@ def _radix_select(values: jax.Array, ranks: jax.Array) -> jax.Array:
     width, bits = 8 * values.itemsize, 11 if values.size > 2**14 else 8
     sign = np.array(1 << (width - 1), f"uint{width}")
 
-    def next_digit(state: Any, unknown: Any) -> Any:
-        found, ranks = state
+    def next_digit(state: Any) -> Any:
+        found, ranks, unknown = state
         shift = jnp.maximum(unknown, bits) - bits
 
         def tally(counts: jax.Array, block: jax.Array) -> Any:
@@ -330,8 +345,18 @@ def _radix_select(values: jax.Array, ranks: jax.Array) -> jax.Array:
         counts = counts[jnp.argmax(found[:, None] == found[None], axis=1)]
         passed = counts.cumsum(axis=1) <= ranks[:, None]
         found |= passed.sum(axis=1, dtype=found.dtype) << shift
-        return (found, ranks - jnp.where(passed, counts, 0).sum(axis=1, dtype=ranks.dtype)), None
+        return found, ranks - jnp.where(passed, counts, 0).sum(axis=1, dtype=ranks.dtype), shift
 
-    start = (jnp.zeros_like(ranks, sign.dtype), ranks)
-    (found, _), _ = lax.scan(next_digit, start, np.arange(width, 0, -bits).astype(sign.dtype))
-    return jnp.where(found < sign, ~found, found ^ sign).view(values.dtype)
+    def unsettled(state: Any) -> jax.Array:
+        """Long before its last digit, a float64 is the least value that begins as it does."""
+        _, ranks, unknown = state
+        return (unknown > 0) & ((width == 32) | (ranks > 0).any())
+
+    start = (jnp.zeros_like(ranks, sign.dtype), ranks, jnp.full_like(ranks, width, sign.dtype, ()))
+    found, _, _ = lax.while_loop(unsettled, next_digit, start)
+    floors = jnp.where(found < sign, ~found, found ^ sign).view(values.dtype)
+
+    def least(block: jax.Array) -> jax.Array:
+        return jnp.stack([jnp.where(block < floor, jnp.inf, _missing_last(block)).min() for floor in floors])
+
+    return floors if width == 32 else lax.map(least, values).min(axis=0)

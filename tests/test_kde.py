@@ -80,6 +80,19 @@ def test_float64_matches_scipy():
     assert reference.quantile(sample, 0.98) == pytest.approx(expected, rel=1e-12)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_long_float64_sample_is_exact_to_rounding(kind):
+    sample = KINDS[kind](np.random.default_rng(0), LONG)
+    h = reference.silverman(sample)
+    for q in [1e-9, 0.02, 0.5, 0.98]:
+        with jax.enable_x64():
+            limit = float(kde.quantile(sample, q))
+        slack = 1e-13 * h + 1e-15 * abs(limit)
+        below, above = reference.cdf(sample, [limit - slack, limit + slack], h)
+        assert below <= q * (1 + 1e-13)
+        assert above >= q * (1 - 1e-13)
+
+
 def test_a_limit_in_a_gap_stays_by_the_values_below_it():
     sample = np.append(draw("normal", SHORT - 5), np.full(5, 1e30, "float32"))
     assert 2 < kde.quantile(sample, 0.98) < 7
