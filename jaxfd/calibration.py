@@ -36,8 +36,8 @@ def calibrate(
     margin:     multiplies every limit.
     floor:      the lowest limit, for statistics that are only round-off when healthy.
     """
-    series, many = np.ascontiguousarray(statistics.T, np.float32), far * len(statistics) >= MANY_ALARMS
-    levels = list(_levels(series, windows, far, floor, many))
+    series = np.ascontiguousarray(statistics.T, np.float32)
+    levels = list(_levels(series, windows, far, floor))
     windows = tuple(windows[: len(levels)])
     tails = np.array([level.tail for level in levels])
     table = _summary(levels, tails, windows)
@@ -107,7 +107,7 @@ class _Level(NamedTuple):
     """What is kept of the means over one window. The moments are those of their cube roots.
 
     first:   the first statistic's means.
-    highest: the statistic, the row and the value of each mean in the tail, if asked for.
+    highest: the statistic, the row and the value of each mean in the tail, where alarms can be many.
     tail:    each statistic's highest means, falling.
     """
 
@@ -121,9 +121,7 @@ class _Level(NamedTuple):
     cap: np.ndarray
 
 
-def _levels(
-    means: np.ndarray, windows: Sequence[int], far: float, floor: float, placed: bool
-) -> Iterator[_Level]:
+def _levels(means: np.ndarray, windows: Sequence[int], far: float, floor: float) -> Iterator[_Level]:
     """The statistics in each window that the data supports, averaged as `Limits` does it."""
     count, rows = means.shape
     work, size = np.empty_like(means), min(max(int(far * rows), TOP) + 2, rows)
@@ -138,7 +136,7 @@ def _levels(
         np.copyto(work, 0, where=missing)
         work.view(np.int32).partition(rows - size)  # Floats from 0 up are in the order of their bits.
         tail = np.sort(work[:, rows - size :])[:, ::-1]
-        places = np.flatnonzero(means > tail[:, -1:]) if placed else None
+        places = np.flatnonzero(means > tail[:, -1:]) if far * rows >= MANY_ALARMS else None
         highest = () if places is None else (*np.divmod(places, rows), means.take(places))
 
         # NumPy vectorises `log` and `exp` on any processor, and `cbrt` only with AVX-512.

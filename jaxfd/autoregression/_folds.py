@@ -31,6 +31,11 @@ class HeldOut(NamedTuple):
         """The row of NaN after each piece."""
         return np.cumsum([len(piece) + 1 for run in self.pieces for piece in run]) - 1
 
+    def runs(self) -> list[slice]:
+        """The rows that came from each run."""
+        stops = itertools.accumulate(sum(len(piece) + 1 for piece in run) for run in self.pieces)
+        return [slice(a, b) for a, b in itertools.pairwise([0, *stops])]
+
 
 class Folds:
     """The rows that follow `lags` known ones. Each fold has a fifth of every run, in up to `turns` stretches of it.

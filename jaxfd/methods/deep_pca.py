@@ -1,7 +1,6 @@
 """`deep-pca` and `pca`: T² and SPE of the plain signal."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -70,15 +69,12 @@ class Principal(Method):
         held_out = folds.held_out(np.array([_filter(other) for other in others]), far)
         weighing = np.array([pca.weights(other.variances, sizes) for other in others])
         statistics = _statistics(held_out, weighing * (heaviest / means[-1])[:, None])
-        ends = np.cumsum([sum(len(piece) + 1 for piece in run) for run in held_out.pieces])
-        spans = [slice(a, b) for a, b in itertools.pairwise([0, *ends])]
-        known = ~np.isnan(statistics[0])
+        known, spans = ~np.isnan(statistics[0]), held_out.runs()
         conditions = [span for span in spans if np.count_nonzero(known[span]) >= CONDITION_ROWS]
         loads = conditions if conditions == spans else [*conditions, slice(None)]
+        limits = np.max([_kde_limits(statistics[:, span], known[span]) for span in loads], axis=0)
         # The weights sum to a statistic's usual mean, which is a floor for axes that hold only round-off.
-        limits = np.max(
-            [weights.sum(axis=1), *(_kde_limits(statistics[:, s], known[s]) for s in loads)], axis=0
-        )
+        limits = np.maximum(limits, weights.sum(axis=1))
         stage = DeepPca(whole.mean, whole.whiten, weights, limits, pca.names(sizes))
         margin = _margin(statistics.mean(axis=1, where=known) / heaviest, rows, len(whole.mean))
         statistics *= (1 / limits).astype(np.float32)[:, None]
