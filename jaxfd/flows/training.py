@@ -17,6 +17,8 @@ from jaxfd.device import by_platform
 Params = Any
 Losses = dict[str, jax.Array]
 
+LARGE = 2**22  # The rows of a batch times the weights.
+
 
 class Objective(Protocol):
     """What is trained. It is hashable, since it is compiled in. Rows are (batch, column); weights are float32."""
@@ -116,9 +118,9 @@ def run(request: trainer.Request) -> Training:
     """The training itself, with no check on its input or its outcome."""
     objective, schedule, key, *data, progress = request
     data = jax.device_put(data)
-    start, advance = _programs(
-        light=by_platform(cpu=not isinstance(data[1], jax.core.Tracer), accelerator=False)
-    )
+    outermost = by_platform(cpu=not isinstance(data[1], jax.core.Tracer), accelerator=False)
+    work = schedule.batch * sum(leaf.size for leaf in _layout(objective)[0])
+    start, advance = _programs(outermost, large=work > LARGE)
     state = start(objective, schedule, data[0].shape[1], key)
     stride = 4 * schedule.every if progress else schedule.steps
     for until in range(stride, schedule.steps + stride, stride):
@@ -131,14 +133,17 @@ def run(request: trainer.Request) -> Training:
 
 
 @functools.cache
-def _programs(light: bool) -> tuple[Callable[..., _State], Callable[..., tuple[_State, Training]]]:
-    """LLVM's lightest optimisation compiles these many small kernels a third sooner, and they run no slower.
-
-    JAX takes such an option only outside every other `jit`.
-    """
-    jit = functools.partial(
-        jax.jit, compiler_options={"xla_backend_optimization_level": 1} if light else None
-    )
+def _programs(
+    outermost: bool, large: bool
+) -> tuple[Callable[..., _State], Callable[..., tuple[_State, Training]]]:
+    """The jitted `_start` and `_advance`. JAX takes options for the CPU's compiler only outside every other `jit`."""
+    # LLVM's lightest optimisation compiles these many small kernels a third sooner, and they run no slower.
+    options: dict[str, Any] = {"xla_backend_optimization_level": 1}
+    if large and jax.__version_info__ >= (0, 11):
+        # On one core, YNNPACK holds memory for each large product until the program ends: megabytes a step.
+        # So it is left only the sums.
+        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_REDUCE"
+    jit = functools.partial(jax.jit, compiler_options=options if outermost else None)
     return jit(_start, static_argnums=(0, 1, 2)), jit(_advance, static_argnums=(0, 1))
 
 
