@@ -23,6 +23,9 @@ class CycleFlow:
     discriminator: tuple[int, ...] = (200, 100, 50)
     weight: float = 0.1
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "discriminator", tuple(self.discriminator))
+
     @property
     def noise(self) -> int:
         return self.flow.features

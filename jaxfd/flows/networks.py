@@ -20,7 +20,14 @@ class Perceptrons(nn.Module):
 
     @nn.compact
     def weights(self) -> coupling.Weights:
-        return self.param("layers", self._draw)
+        layers = self.param("layers", self._draw)
+        # Flax compares the shapes of as many arrays as both sides have, and not how they nest.
+        if not isinstance(layers, tuple | list) or len(layers) != len(self.sizes) - 1:
+            raise ValueError(
+                f"expected a tuple of {len(self.sizes) - 1} layers, got a {type(layers).__name__} of {len(layers)}: "
+                "use the params of a network of these sizes, and restore saved ones with `from_bytes(params, ...)`"
+            )
+        return layers
 
     def __call__(self, x: jax.Array) -> jax.Array:
         """(*stack, feature, batch) -> (*stack, output, batch), all networks in one vmapped pass."""
@@ -55,6 +62,10 @@ class CouplingFlow(nn.Module):
     couplings: int = 4
     hidden: tuple[int, ...] = (100, 100)
     squash: str = "tanh"
+
+    def __post_init__(self) -> None:
+        self.hidden = tuple(self.hidden)  # Flax hashes a module by its fields as they were given.
+        super().__post_init__()
 
     def setup(self) -> None:
         if self.squash not in coupling.SQUASHES:

@@ -4,9 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import serialization
 from scipy import stats
 
-from jaxfd.flows import CouplingFlow
+from jaxfd.flows import CouplingFlow, CycleFlow
 from jaxfd.reference import cfan as reference
 
 FLOWS = [
@@ -71,3 +72,18 @@ def test_a_missing_context_is_named():
     params, x, _ = drawn(FLOWS[0], (2,))
     with pytest.raises(ValueError, match="a context of 2"):
         FLOWS[0].apply(params, x)
+
+
+def test_params_that_flax_would_let_through_are_refused():
+    x, flow = np.ones((3, 4), np.float32), CouplingFlow(4, hidden=(2,))
+    deeper = jax.eval_shape(CouplingFlow(4, hidden=(2, 2)).init, jax.random.key(0), x)
+    with pytest.raises(ValueError, match="2 layers, got a tuple of 3"):
+        flow.apply(deeper, x)
+    params = jax.eval_shape(flow.init, jax.random.key(0), x)
+    with pytest.raises(ValueError, match="from_bytes"):
+        flow.apply(serialization.to_state_dict(params), x)
+
+
+def test_sizes_may_be_lists():
+    given = CycleFlow(CouplingFlow(4, hidden=[8, 8]), [4])
+    assert {given} == {CycleFlow(CouplingFlow(4, hidden=(8, 8)), (4,))}
