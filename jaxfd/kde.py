@@ -283,11 +283,11 @@ def _quartile_ranks(n: jax.Array) -> jax.Array:
 
 
 def _rule_of_thumb(values: jax.Array, n: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:
-    def step() -> jax.Array:
-        return jnp.where(jnp.isfinite(values) & (values != low), jnp.abs(values - low), jnp.inf).min()
+    def step(block: jax.Array) -> jax.Array:
+        return jnp.where(jnp.isfinite(block) & (block != low), jnp.abs(block - low), jnp.inf).min()
 
     n, info = n.astype(values.dtype), jnp.finfo(values.dtype)
-    spread = lax.cond(high > low, lambda: high - low, step)
+    spread = lax.cond(high > low, lambda: high - low, lambda: lax.map(step, values).min())
     constant = spread == jnp.inf
     # In units of the spread, and clipped far beyond where σ could still be the smaller, no square overflows.
     unit = lax.stop_gradient(jnp.where(constant, 1, spread))
