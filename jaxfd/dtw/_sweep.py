@@ -27,7 +27,7 @@ def sweep(a: jax.Array, b: jax.Array, grid: Grid, rule: Rule) -> tuple[Cells, Ce
     # One cell more than a diagonal has is written, since the next diagonal reads it as a wall.
     longest = _round_up((grid.width + 1) * lanes, _VECTOR)
     # A CPU covers each diagonal in chunks, and so skips the corners. An accelerator takes it whole.
-    chunk = by_platform(cpu=min(longest, 128 if longest < 2048 else 256), accelerator=longest)
+    chunk = by_platform(cpu=min(longest, 128 if longest < 2048 else 1024 // a.itemsize), accelerator=longest)
     lead = _round_up(lanes, _VECTOR)
     # With b reversed, both series run forwards along a diagonal.
     padded = [jnp.pad(x.reshape(channels, -1), ((0, 0), (0, chunk + lanes))) for x in (a, b[:, ::-1])]
