@@ -124,4 +124,11 @@ def detect(model: Model, x: Any, *, k: int = 1, n: int = 1, merge: int = 16) -> 
 
 
 def _on_device(model: Model) -> Model:
-    return jax.device_put(jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), model))
+    leaves, tree = jax.tree.flatten(model)
+    return jax.tree.unflatten(tree, _copied([np.asarray(leaf, np.float32) for leaf in leaves]))
+
+
+@jax.jit
+def _copied(arrays: list[np.ndarray]) -> list[Any]:
+    """`device_put` takes each array through Python, which costs as much as a small fit. A jitted call does not."""
+    return arrays
