@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxfd.device import by_platform
 from jaxfd.fusion import unfused
 from jaxfd.stages.base import Carry, Count, Stage, remember, static, unseen
 from jaxfd.stages.holes import Recent, close_up
@@ -59,6 +60,9 @@ class Limits(Stage):
             history, joined = remember(carry[0][level], self._held(level, means), closed.kept)
             means = widen(joined, window, wider)
             worst = jnp.maximum(worst, self._ratio(level + 1, means))
+            # XLA would share a kernel for all windows among threads, and lose by it.
+            if level % 2 and wider < self.windows[-1]:
+                worst = _apart(worst)
             histories.append(history)
         return (tuple(histories), recent), _scores(block, _highest(worst).take(closed.rank, mode="clip"))
 
@@ -72,10 +76,15 @@ class Limits(Stage):
         return jnp.where(means > base, means - base, 0) * (1 / (limit - base))
 
 
+def _apart(ratios: jax.Array) -> jax.Array:
+    """The ratios of a long block, from a kernel of their own on a CPU."""
+    if by_platform(cpu=ratios.shape[1] < 256, accelerator=True):
+        return ratios
+    return unfused(lambda same: same, ratios)
+
+
 def _highest(ratios: jax.Array) -> jax.Array:
-    if ratios.shape[1] >= 256:  # Fused into the reduction, the ratios take a slower kernel.
-        ratios = unfused(lambda same: same, ratios)
-    return ratios.max(axis=0)
+    return _apart(ratios).max(axis=0)  # Fused into the reduction, the ratios take a slower kernel.
 
 
 def _scores(statistics: jax.Array, highest: jax.Array) -> jax.Array:

@@ -5,7 +5,7 @@ import math
 import jax
 import jax.numpy as jnp
 
-from jaxfd.device import matmul
+from jaxfd.device import by_platform, matmul
 from jaxfd.stages.base import Leaf, Stage, static
 
 DEPTH = 36  # A product with this many terms in each sum is as quick as a deeper one.
@@ -44,10 +44,14 @@ def _filtered(taps: jax.Array, x: jax.Array) -> jax.Array:
     firsts = [*range(0, length - group, group), length - group]
     overlap = jnp.zeros((-length % group, channels, channels), taps.dtype)
     whole = group * (len(firsts) - 1)
-    taps = jnp.concatenate([taps[:whole], overlap, taps[whole:]]).reshape(
-        len(firsts), group, channels, channels
-    )
+    groups = jnp.concatenate([taps[:whole], overlap, taps[whole:]]).reshape(-1, group, channels, channels)
     lagged = jnp.concatenate([x[:, group - 1 - k : x.shape[1] - k] for k in range(group)])
-    terms = matmul(taps.swapaxes(1, 2).reshape(-1, len(lagged)), lagged).reshape(len(firsts), channels, -1)
-    parts = [terms[i, :, length - group - first :][:, :rows] for i, first in enumerate(firsts)]
+    # Whole, the product for a few channels is just large enough for XLA to share among threads, and lose by it.
+    halves = jnp.array_split(groups.swapaxes(1, 2), by_platform(cpu=min(2, len(groups)), accelerator=1))
+    terms = [
+        term
+        for half in halves
+        for term in matmul(half.reshape(-1, len(lagged)), lagged).reshape(len(half), channels, -1)
+    ]
+    parts = [term[:, length - group - first :][:, :rows] for term, first in zip(terms, firsts, strict=True)]
     return sum(parts[1:], parts[0])
