@@ -56,8 +56,8 @@ def _collectives_on_loopback() -> Iterator[None]:
     with mock.patch.object(_jax, "make_gloo_tcp_collectives") as bound:
         bound.side_effect = lambda *args, **options: make(*args, **options | {"hostname": LOOPBACK})
         yield
-    gloo = jax.config.jax_cpu_collectives_implementation == "gloo" and "cpu" in jax.extend.backend.backends()
-    if gloo and not bound.called:
+    gloo = jax.config.values["jax_cpu_collectives_implementation"] == "gloo"
+    if gloo and "cpu" in jax.extend.backend.backends() and not bound.called:
         jax.extend.backend.clear_backends()
         raise RuntimeError(
             f"JAX {jax.__version__} did not let its collectives be held to loopback: to listen at the address of "
