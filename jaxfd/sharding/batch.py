@@ -14,6 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxfd import blocks
 from jaxfd.device import by_platform
 from jaxfd.stages.base import Stage
+from jaxfd.wide import wide_jit
 
 AXIS = "shard"
 SMALL = 2**22  # Rows, padding included, that are not worth a second call.
@@ -108,7 +109,7 @@ def sweep(stages: Stage, runs: Sequence[np.ndarray], centres: np.ndarray, mesh: 
 @functools.cache
 def _program(mesh: Mesh) -> Callable[..., Any]:
     results = NamedSharding(mesh, WHOLE if mesh.is_multi_process else SPLIT)
-    return jax.jit(each, static_argnums=(0, 1), out_shardings=results)
+    return wide_jit(each, static_argnums=(0, 1), out_shardings=results)
 
 
 def _filled(batch: Any, devices: int) -> Any:
