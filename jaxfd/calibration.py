@@ -174,7 +174,7 @@ def _summary(levels: list[_Level], tails: np.ndarray, windows: Sequence[int]) ->
     """Of every window and statistic, (window, statistic) each."""
     kept, mean, variance, covariance, cap = np.array([level[3:] for level in levels]).swapaxes(0, 1)
     window = np.repeat(windows, kept.shape[1]).reshape(kept.shape)
-    top = _exceeded(tails, kept, np.minimum(TOP / np.maximum(kept, 1), 0.5))
+    top = _exceeded(tails, kept, np.minimum((TOP + 1) / (kept + 1), 0.5))
     above = tails[..., : 2 * TOP] - top[..., None]
     excess = np.maximum(above, 0).sum(axis=-1) / np.maximum((above >= 0).sum(axis=-1), 1)
     correlation = np.clip(covariance / np.maximum(variance, 1e-30), 0, 0.9)
@@ -182,8 +182,8 @@ def _summary(levels: list[_Level], tails: np.ndarray, windows: Sequence[int]) ->
 
 
 def _exceeded(tails: np.ndarray, kept: np.ndarray, rate: np.ndarray) -> np.ndarray:
-    """The value that a share `rate` of the `kept` means exceeds, interpolated as NumPy's quantiles are."""
-    rank, fraction = np.divmod(rate * np.maximum(kept - 1, 0), 1)
+    """The value that a share `rate` of fresh means exceeds. On average, k / (n + 1) exceed the k-th highest of n."""
+    rank, fraction = np.divmod(np.maximum(rate * (kept + 1) - 1, 0), 1)
     size = tails.shape[-1]
     first = np.arange(0, tails.size, size).reshape(kept.shape)
     high, low = (tails.take(first + np.minimum(rank.astype(int) + k, size - 1)) for k in range(2))

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from jaxfd import tall
 from jaxfd.model import Model
 from jaxfd.stages import Predict, Stage
 from jaxfd.stages.scale import WILD
@@ -28,10 +29,11 @@ def locators(stage: Stage, runs: list[np.ndarray], earlier: tuple[Predict, ...] 
     if own := [Predict(part.taps, part.bias) for part in parts if isinstance(part, Predict)]:
         return tuple(own)
     stride = 1 + sum(map(len, runs)) // 2**15 | 1
-    x = np.vstack([run[::stride] for run in runs])
-    x = x[~np.isnan(x[:, 0])]
-    whiten = np.linalg.inv(np.linalg.cholesky(np.cov(x, rowvar=False) + 1e-9 * np.eye(x.shape[1])))
-    return (*earlier, Predict(whiten[None], -whiten @ x.mean(axis=0)))
+    x = np.concatenate([run[::stride].compress(~np.isnan(run[::stride, 0]), axis=0) for run in runs])
+    mean = tall.sums(x) / len(x)
+    tall.apply(np.subtract, x, mean, out=x)
+    whiten = np.linalg.inv(np.linalg.cholesky(x.T @ x / (len(x) - 1) + 1e-9 * np.eye(len(mean))))
+    return (*earlier, Predict(whiten[None], -whiten @ mean))
 
 
 def locate(model: Model, values: np.ndarray, start: int, stop: int) -> tuple[str, ...]:

@@ -74,7 +74,7 @@ def split(variances: ArrayLike, order: int = 2, contribution: float | None = Non
 
     nodes = [np.asarray(variances, float)]
     for _ in range(int(order) + 1):
-        nodes = [part for node in nodes for part in np.split(node, [leading(node)])]
+        nodes = [part for node in nodes for k in [leading(node)] for part in (node[:k], node[k:])]
     return tuple(map(len, nodes))
 
 
@@ -90,7 +90,7 @@ def weights(variances: Any, sizes: tuple[int, ...]) -> Any:
     """(statistic, axis): the weight of each squared whitened score, 1 in a T² (eq 30) and λ in an SPE (eq 31)."""
     part = np.repeat(np.arange(len(sizes)), sizes)
     xp = variances.__array_namespace__()
-    return xp.where(part == np.unique(part)[:, None], xp.where(part % 2, variances, 1)[None], 0)
+    return xp.where(part == np.flatnonzero(sizes)[:, None], xp.where(part % 2, variances, 1)[None], 0)
 
 
 def statistics(components: Components, x: ArrayLike, sizes: tuple[int, ...]) -> jax.Array:

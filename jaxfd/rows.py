@@ -1,5 +1,6 @@
 """Choose rows on the host: the unbroken stretches of a mask, or an even sample."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -44,10 +45,13 @@ def evenly(rows: np.ndarray, count: int) -> np.ndarray:
 
 
 def sample_size(rows: int, far: float) -> int:
-    """How many of `rows` set the limits: an eighth, within bounds, and enough for a thousand to alarm at `far`."""
+    """How many of `rows` set the limits: enough for a thousand to alarm at `far`.
+
+    Pieces also lie at most `far` of the rows apart, so a condition that they miss can add no more than that.
+    """
     if far * rows <= 1000:
         return rows
-    return max(min(rows // 8, 4 * SAMPLE_ROWS), SAMPLE_ROWS, int(1000 / far))
+    return max(SAMPLE_ROWS, int(1000 / far), PIECE_ROWS * math.ceil(1 / (far + PIECE_ROWS / rows) + 1))
 
 
 def sample(lengths: list[int], least: int = 0, size: int = SAMPLE_ROWS) -> Iterator[list[tuple[int, int]]]:

@@ -6,6 +6,7 @@ from scipy.signal import lfilter
 
 from jaxfd import autoregression, rows
 from jaxfd.autoregression import _fit, _ridge
+from jaxfd.rows import join
 
 
 def fitted(runs, *earlier, far=0.01, **options):
@@ -23,7 +24,7 @@ def fitted(runs, *earlier, far=0.01, **options):
 def test_folds_sum_and_filter_the_lagged_rows(seed, channels, lags, missing, lengths):
     rng, lags = np.random.default_rng(seed), min(lags, 140 // channels)
     runs = [np.where(rng.random((n, 1)) < missing, np.nan, rng.normal(size=(n, channels))) for n in lengths]
-    x = np.vstack([np.full((lags, channels), np.nan), autoregression.join(runs)])
+    x = np.vstack([np.full((lags, channels), np.nan), join(runs)])
     lagged = np.hstack([np.ones((len(x) - lags, 1)), *(x[lags - k : len(x) - k] for k in range(lags + 1))])
     folds = autoregression.Folds(runs, lags, turns=4)
     w = rng.normal(size=(len(folds.grams), 1 + (lags // 2 + 1) * channels, channels))
@@ -54,7 +55,7 @@ def test_all_rows_set_the_filter_and_a_sample_is_held_out(monkeypatch):
     sampled, highest = fitted([x], far=0.25), fitted([x], far=0)
     np.testing.assert_array_equal(sampled.taps, whole.taps)
     known = [np.count_nonzero(~np.isnan(fit.along[0])) for fit in (sampled, highest)]
-    assert known == [8192, 20_000 - 2 * 32]
+    assert known == [4 * rows.PIECE_ROWS, 20_000 - 2 * 32]
 
 
 def resonance(rows, seed=0, radius=0.9):
@@ -128,3 +129,11 @@ def test_drift_is_remembered_but_movement_within_the_source_is_not_drift():
     assert fitted([waves[:200]]).drifting.all()
     adapted = fitted([waves[:200]], None, source.gram, np.array([False, True]))
     assert adapted.drifting.tolist() == [False, True]
+
+
+def test_the_freedom_of_a_regression_on_its_own_rows():
+    gram = autoregression.Folds([resonance(500)], 4, 1).grams.sum(axis=0)
+    d = (len(gram) - 1) // 5
+    regression = _ridge.Regression(_ridge._lags_first(gram, d), d, 0.1)
+    assert 1 < regression.freedom(2, None) < 2 * d + 1
+    assert regression.freedom(2, None) == pytest.approx(regression.freedom(2, gram))

@@ -13,9 +13,11 @@ def test_a_sample_is_spread_from_the_first_row_to_the_last():
     assert min(b - a for a, b in next(rows.sample([10**6], least=80_000))) >= 10_000
 
 
-@pytest.mark.parametrize(
-    ("count", "far", "size"),
-    [(10**6, 0.01, 2**17), (10**9, 0.01, 2**19), (10**9, 2**-10, 1_024_000), (10**9, 0, 10**9)],
-)
-def test_a_sample_is_large_enough_for_the_rate(count, far, size):
-    assert rows.sample_size(count, far) == size
+@pytest.mark.parametrize("count", [200_000, 10**6, 10**9])
+@pytest.mark.parametrize("far", [0, 1e-4, 0.01, 0.2])
+def test_a_sample_holds_many_alarms_and_skips_no_more_than_far_at_once(count, far):
+    (pieces,) = rows.sample([count], size=rows.sample_size(count, far))
+    taken, skipped = np.diff(np.ravel(pieces))[::2].sum(), np.diff(np.ravel(pieces))[1::2]
+    assert taken == count or taken * far >= 990
+    assert skipped.max(initial=0) <= far * count
+    assert far < 0.01 or taken < 2**19

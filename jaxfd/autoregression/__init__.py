@@ -7,6 +7,5 @@ vectors `[1, x_t, x_{t−1}, … x_{t−lags}]`, and a filter is the `w` whose r
 from jaxfd.autoregression._fit import Autoregression, fit
 from jaxfd.autoregression._folds import FOLDS, Folds, HeldOut
 from jaxfd.autoregression._ridge import VARIANCE_FLOOR
-from jaxfd.rows import join
 
-__all__ = ["FOLDS", "VARIANCE_FLOOR", "Autoregression", "Folds", "HeldOut", "fit", "join"]
+__all__ = ["FOLDS", "VARIANCE_FLOOR", "Autoregression", "Folds", "HeldOut", "fit"]

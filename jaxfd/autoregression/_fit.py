@@ -83,6 +83,7 @@ def fit(
 
     w = best.whole.filter(best.order)
     optimism = best.loss - log_variance(scatter(w, parts).sum(axis=0) / rows)
+    used = best.whole.freedom(best.order, None if total is gram else gram) / rows
     whiten, directions = _whitening(scatters.sum(axis=0) / rows, relations)
     w = _sparing(w, relations, total[0]) @ whiten.T
     return Autoregression(
@@ -91,7 +92,7 @@ def fit(
         directions=directions,
         held_out=held_out,
         along=along,
-        margin=_margin(optimism, best.whole.freedom(best.order, gram) / rows, len(parts)),
+        margin=_margin(optimism, used, len(parts)),
         gram=pooled / pooled[0, 0],
         ridge=best.ridge,
         drifting=drifting,

@@ -12,14 +12,11 @@ from jaxfd.calibration import WINDOWS, calibrate
 from jaxfd.inputs import MAX_CHANNELS
 from jaxfd.methods.base import Fitted, Method, Task, check_whole
 from jaxfd.methods.gram import gram_from, gram_root
-from jaxfd.rows import sample as sample
 from jaxfd.stages import DeepPca, Limits, chain, lowest
 
 CONFIDENCE = 0.98  # Of the KDE limits, eqs 36–37.
-KDE_ROWS = (
-    2**12,
-    2**14,
-)  # A sample is padded or thinned to one of these lengths, so that few programs serve.
+# A sample is padded or thinned to one of these lengths, so that few programs serve.
+KDE_ROWS = (2**12, 2**14)
 CONDITION_ROWS = 1000  # A run this long can show that its load is heavier than the others'.
 ROUND_OFF = 0.05  # A statistic that stays under this share of its KDE limit is only round-off.
 

@@ -9,12 +9,10 @@ import numpy as np
 from scipy import signal
 
 from jaxfd import blocks, wavelets
-from jaxfd.autoregression import join
-from jaxfd.detectability import conditions
 from jaxfd.methods.base import Fitted, Task, check_number, check_whole
-from jaxfd.methods.deep_pca import Deep, sample
-from jaxfd.rows import stretches
-from jaxfd.stages import Denoise, Enhance, Stage, chain, denoise, enhance, lowest
+from jaxfd.methods.deep_pca import Deep
+from jaxfd.rows import join, sample, stretches
+from jaxfd.stages import Denoise, Enhance, Stage, chain, conditions, denoise, enhance, lowest
 
 MAX_OCTAVES = 12
 PLAIN_OCTAVES = 4  # For a signal with no spectral line.

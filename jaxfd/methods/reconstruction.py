@@ -7,10 +7,9 @@ import jax
 import numpy as np
 
 from jaxfd import blocks, flows
-from jaxfd.autoregression import join
 from jaxfd.calibration import calibrate
 from jaxfd.methods.base import Fitted, Method, Task, check_number, check_whole
-from jaxfd.rows import evenly
+from jaxfd.rows import evenly, join
 from jaxfd.stages import Energy, chain, conditions, lowest
 from jaxfd.stages.baselines import Residual
 
