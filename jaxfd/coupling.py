@@ -21,8 +21,13 @@ SQUASHES = {"tanh": jnp.tanh, "sigmoid": jax.nn.sigmoid}
 def perceptron(weights: Weights, x: jax.Array) -> jax.Array:
     """Dense layers with ReLU between them."""
     for depth, (kernel, bias) in enumerate(weights):
-        x = matmul(kernel, jax.nn.relu(x) if depth else x) + bias
+        x = _product(kernel, jax.nn.relu(x) if depth else x) + bias
     return x
+
+
+def _product(kernel: jax.Array, x: jax.Array) -> jax.Array:
+    """For one column it is a sum, which XLA fuses with the rest of the layer."""
+    return jnp.sum(kernel * x.mT, axis=-1, keepdims=True) if x.shape[-1] == 1 else matmul(kernel, x)
 
 
 def forward(weights: Weights, x: jax.Array, context: jax.Array, squash: str) -> Pair:
@@ -54,8 +59,8 @@ def inverse(weights: Weights, z: jax.Array, context: jax.Array, squash: str) -> 
 
 
 def _scan(couple: Callable, x: jax.Array, weights: Weights, reverse: bool) -> Pair:
-    # A turn of a loop costs more than a small coupling on an accelerator, or than one row on a CPU.
-    unroll = by_platform(cpu=x.shape[1] == 1, accelerator=True)
+    # A turn of a loop costs an accelerator more than a small coupling does.
+    unroll = by_platform(cpu=False, accelerator=True)
     x = x.astype(jnp.result_type(x, weights[0][0]))
     return jax.lax.scan(couple, (x, jnp.zeros_like(x[0])), weights, reverse=reverse, unroll=unroll)[0]
 

@@ -81,7 +81,7 @@ class Tracker:
             near = first + row - event.stop <= self.rule.merge
             return near and not (len(gaps) and np.any((gaps >= event.stop - first) & (gaps <= row)))
 
-        for start, stop in self.rule.spans(alarm, gaps).tolist() if np.count_nonzero(alarm) else ():
+        for start, stop in self._spans(alarm, gaps):
             if self.ongoing and not reaches(self.ongoing, start):
                 ended += self.end(history)
             times = [
@@ -105,6 +105,11 @@ class Tracker:
         if self.ongoing and self.excerpt is None and first + len(score) >= self.ongoing.start + location.SPAN:
             self.excerpt = _excerpt(self.ongoing, history)
         return begun, ended
+
+    def _spans(self, alarm: np.ndarray, gaps: np.ndarray) -> list[list[int]]:
+        rows = alarm.nonzero()[0][:2].tolist()
+        # For one alarm, `Rule.spans` would take longer than scoring its row.
+        return self.rule.spans(alarm, gaps).tolist() if len(rows) > 1 else [[row, row + 1] for row in rows]
 
     def end(self, history: History) -> list[Ended]:
         if not (event := self.ongoing):

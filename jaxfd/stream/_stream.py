@@ -167,9 +167,10 @@ class Stream:
     def _update(self, score: np.ndarray) -> Update:
         start = self._final
         self._final += len(score)
-        update = Update(start, score, self._tracker.alarms(score))
-        if self._tracker.ongoing or np.count_nonzero(update.alarm):
-            update.begun, update.ended = self._tracker.follow(start, score, update.alarm, self._history)
+        alarm = self._tracker.alarms(score)
+        update = Update(start, score, alarm)
+        if self._tracker.ongoing or True in alarm.tobytes():  # For a few rows, far quicker than `any`.
+            update.begun, update.ended = self._tracker.follow(start, score, alarm, self._history)
         if self._timed:
             update.time = self._history.rows(start, self._final)[:, TIME].copy()
         if self._labelled:
