@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxfd import tall
+from jaxfd import tall, wide
 from jaxfd.device import by_platform
+from jaxfd.pieces import aligned
 from jaxfd.stages.base import Carry, Chain, Count, Lowest, Stage
 from jaxfd.stages.holes import reach
 
@@ -69,12 +70,13 @@ def _forgets(stage: Stage) -> bool:
 
 def _sweep_piece(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
     rows = len(x) + stage.delay
-    buffer = aligned(capacity(rows), x.shape[1])
+    buffer = aligned((capacity(rows), x.shape[1]))
     subtract(x, centre, buffer[: len(x)])
     size = min(block_rows(x.shape[1], stage.delay), len(buffer))
     blocks = -(-rows // size)
     buffer[len(x) : blocks * size] = np.nan
-    outputs = np.asarray(sweep_prefix(stage, buffer.reshape(-1, size, x.shape[1]), blocks))
+    with jax.core.eval_context():  # The caller may be tracing, with these rows as constants.
+        outputs = np.asarray(compiled_sweep(stage, buffer.reshape(-1, size, x.shape[1]), blocks))
     return outputs.reshape(len(buffer), -1)[stage.delay : rows]
 
 
@@ -82,7 +84,7 @@ def output_width(stage: Stage, channels: int) -> int:
     """Found by tracing, which also shows that the stage's parts fit. A short `sweep_host` reuses the trace."""
     size = min(block_rows(channels, stage.delay), capacity(0))
     blocks = jax.ShapeDtypeStruct((capacity(0) // size, size, channels), jnp.float32)
-    return math.prod(sweep_prefix.eval_shape(stage, blocks, 0).shape[2:])
+    return math.prod(compiled_sweep.eval_shape(stage, blocks, 0).shape[2:])
 
 
 def capacity(rows: int) -> int:
@@ -103,10 +105,12 @@ def subtract(x: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
         subtract(np.where(np.isfinite(x), np.clip(x, -1e38, 1e38), np.nan), centre, out)
 
 
-@jax.jit
 def sweep_prefix(stage: Stage, blocks: jax.Array, count: int) -> jax.Array:
     """The outputs for the first `count` of `blocks`, (block, time, channel), and zeros for the rest."""
     return advance(stage, stage.init(blocks[0]), blocks, count)[1]
+
+
+compiled_sweep = jax.jit(sweep_prefix, compiler_options=wide.OPTIONS)
 
 
 def advance(
@@ -127,10 +131,3 @@ def advance(
     step = jax.jit(type(stage).step)  # Traced once, for both the shape and the loop.
     output = step.eval_shape(stage, carry, blocks[0], real(0))[1]
     return jax.lax.fori_loop(0, count, turn, (carry, jnp.zeros((len(blocks), *output.shape), output.dtype)))
-
-
-def aligned(rows: int, channels: int) -> np.ndarray:
-    """JAX reads a host array in place only if it starts on a 64-byte boundary."""
-    flat = np.empty(rows * channels + 16, np.float32)
-    start = -flat.ctypes.data % 64 // 4
-    return flat[start : start + rows * channels].reshape(rows, channels)

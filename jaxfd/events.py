@@ -10,6 +10,8 @@ from jaxfd.location import locate
 from jaxfd.model import Model
 from jaxfd.recording import Recording
 
+_LIMIT = np.array(1, np.float32)  # NumPy compares a stream's one row with this faster than with a number.
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -30,7 +32,7 @@ class Rule:
             )
 
     def alarms(self, score: np.ndarray) -> np.ndarray:
-        over = score > 1
+        over = score > _LIMIT
         if self.k == 1:
             return over
         recent = np.cumsum(over, dtype=np.intp)

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import DTypeLike
 
 from jaxfd.device import by_platform
 
@@ -36,7 +37,7 @@ def in_pieces(
     first = function(source[span(0, size + overlap)])
     if not _at_hand(first):
         return function(x)
-    result = _aligned((*first.shape[:axis], n, *first.shape[axis:][1:]), first.dtype)
+    result = aligned((*first.shape[:axis], n, *first.shape[axis:][1:]), first.dtype)
     result[span(0, size)] = first
     for start in range(size, n, size):
         start = min(start, n - size)  # The last piece moves back, so that all have one shape.
@@ -49,7 +50,7 @@ def _at_hand(x: Any) -> bool:
     return not isinstance(x, jax.core.Tracer) and not getattr(x, "committed", False)
 
 
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
     """JAX takes a host array without a copy only if it starts on a 64-byte boundary."""
-    memory = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % 64)

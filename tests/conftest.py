@@ -14,3 +14,11 @@ def data_dir():
     if not folder.is_dir():
         pytest.skip("the public recordings are absent: set JAXFD_DATA to their folder")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _default_dispatch():
+    """`jaxfd detect` changes this for its process, which here is shared."""
+    import jax  # Only once the settings above are made.
+
+    jax.config.update("jax_cpu_enable_async_dispatch", True)

@@ -1,7 +1,9 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import jaxfd
 from jaxfd import blocks
 from jaxfd.stages import Stage
 from tests.signals import fitted, machine
@@ -37,3 +39,9 @@ def test_a_stage_with_its_own_state_sees_the_whole_recording(monkeypatch):
     monkeypatch.setattr(blocks, "_cores", lambda: 4)
     totals = blocks.sweep_host(Total(), np.ones((100_000, 1)), np.zeros(1))
     np.testing.assert_array_equal(totals[:, 0], np.arange(1, 100_001))
+
+
+def test_numpy_rows_can_be_scored_while_tracing():
+    model, x = fitted("pca"), machine(100)
+    doubled = jax.jit(lambda gain: gain * jaxfd.score(model, x))(2.0)
+    np.testing.assert_allclose(doubled, 2 * jaxfd.detect(model, x).score)

@@ -51,12 +51,16 @@ def detect(
         raise ValueError(f"--output writes CSV, so its name cannot end in {output.suffix}")
     if "-" in files and len(files) > 1:
         raise ValueError("- is watched as it arrives: give it without other files")
+    import jax
+
     from jaxfd.cli.findings import Printer
     from jaxfd.findings import Findings
     from jaxfd.report import Digest
     from jaxfd.report import write as write_report
     from jaxfd.stream import Stream
 
+    # Each result is waited for anyway, and only so can the cache keep a stream's short steps: see `jit_brief`.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     detector, first = load_model(model), reading.span()[0]
     known = load_library(library) if library else None
     summaries, digests = [], []

@@ -13,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxfd import blocks
 from jaxfd.device import by_platform
+from jaxfd.pieces import aligned
 from jaxfd.stages.base import Stage
 from jaxfd.wide import wide_jit
 
@@ -90,7 +91,7 @@ def sweep(stages: Stage, runs: Sequence[np.ndarray], centres: np.ndarray, mesh: 
     most = max(1, by_platform(cpu=CPU_VALUES, accelerator=2**29) // (capacity * channels)) * mesh.size
     groups = -(-len(runs) // most)
     items = -(-len(runs) // (groups * mesh.size)) * mesh.size
-    buffer = blocks.aligned(items * capacity, channels).reshape(items, capacity, channels)
+    buffer = aligned((items, capacity, channels))
     stages, scores = jax.device_get(stages), []
     for first in range(0, len(runs), items):
         group, counts = slice(first, first + items), np.zeros(items, np.int32)

@@ -8,6 +8,7 @@ import numpy as np
 from jaxfd import blocks
 from jaxfd.device import by_platform
 from jaxfd.model import Model
+from jaxfd.pieces import aligned
 from jaxfd.stream._programs import State, programs
 
 NO_GAPS = np.empty(0, np.intp)
@@ -35,8 +36,8 @@ class Scorer:
         shapes = by_platform(
             cpu=[(max(1, 2**19 // (size * channels)), size)], accelerator=[(1, 4096), (1, size)]
         )
-        self._row, self._block = blocks.aligned(1, channels), blocks.aligned(FEW, channels)
-        self._buffers = [blocks.aligned(n * rows, channels).reshape(n, rows, channels) for n, rows in shapes]
+        self._row, self._block = aligned((1, channels)), aligned((FEW, channels))
+        self._buffers = [aligned((*shape, channels)) for shape in shapes]
         self._restart()
 
     def push(self, values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
