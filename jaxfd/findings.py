@@ -141,10 +141,11 @@ def in_words(figures: dict[str, float]) -> dict[str, str]:
     if not figures:
         return {}
     delay = f", after a median of {figures['median_delay']:g} rows" if figures["faults_found"] else ""
+    after = ", counting alarms that outlast a fault" if figures["faults"] else ""
     lines = {
         "labelled faults": ("faults", f"{figures['faults_found']:,} of {{:,}} found{delay}"),
         "detection rate": ("detection_rate", "{:.1%} of the faulty rows alarm"),
-        "false-alarm rate": ("false_alarm_rate", "{:.2%} of the healthy rows alarm"),
+        "false-alarm rate": ("false_alarm_rate", "{:.2%} of the healthy rows alarm" + after),
         "precision": ("precision", "{:.1%} of the alarming rows are faulty"),
         "AUC": ("roc_auc", "{:.3f}"),
     }

@@ -115,7 +115,8 @@ def isolate(
         for result in results
     ]
     header = [*where, "rows", "score", "fault", "nearest distances"]
-    terminal.table(header, cells, left=[0, len(header) - 2, len(header) - 1])
+    if cells:
+        terminal.table(header, cells, left=[0, len(header) - 2, len(header) - 1])
 
 
 def _by_name(examples: list[str]) -> dict[str, list[str]]:

@@ -81,6 +81,7 @@ def test_the_commands(command):
     assert command("isolate f.npz new.csv --events").splitlines()[-1].split()[5] == "hum"
     quiet = json.loads(command("isolate f.npz quiet.csv --events --json"))
     assert (quiet["verdict"], quiet["events"]) == ("healthy", [])
+    assert command("isolate f.npz quiet.csv --events") == ""
 
 
 def test_the_commands_explain_mistakes(command):
