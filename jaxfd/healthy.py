@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfd import tall
-from jaxfd.inputs import unbroken
 from jaxfd.recording import Recording, listing
 from jaxfd.rows import Kept
 from jaxfd.stages.scale import WILD
@@ -50,7 +49,7 @@ def prepare(
     scaling: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> Healthy:
     """Without a `scaling`, the centre and spread are the rows' own mean and standard deviation, in float32."""
-    values = [unbroken(_without_faults(run))[0] for run in runs]
+    values = [_parted(_without_faults(run)) for run in runs]
     given = values[0] if len(values) == 1 else np.concatenate(values)
     _check_count(len(given), needed, given.shape)
     usable, median, reach = _usable(given, channels)
@@ -68,7 +67,7 @@ def prepare(
         return x.clip(-WILD, WILD, out=x) if clipped else x
 
     x = scaled(given, usable, clipped=scaling is not None)
-    rest = (unbroken(_blanked(stretch))[0] for run in runs if isinstance(run, Sample) for stretch in run.rest)
+    rest = (_parted(_blanked(stretch)) for run in runs if isinstance(run, Sample) for stretch in run.rest)
     kept = Kept(x[a:b] for a, b in itertools.pairwise([0, *itertools.accumulate(map(len, values))]))
     kept.rest = (scaled(own, (np.abs(own - median) <= reach).all(axis=1), clipped=True) for own in rest)
     return Healthy(kept, rows, centre, spread)
@@ -80,6 +79,12 @@ def _check_count(rows: int, needed: int, shape: tuple[int, ...]) -> None:
         raise ValueError(
             f"fitting {shape[1]} channels needs at least {needed} complete rows, got {rows}{hint}"
         )
+
+
+def _parted(run: Recording) -> np.ndarray:
+    """The values with a row of NaN in each gap in time, so that no row is predicted across one."""
+    gaps = run.gaps()
+    return np.insert(run.values, gaps, np.nan, axis=0) if len(gaps) else run.values
 
 
 def _without_faults(run: Recording) -> Recording:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxfd.model import Model
 from jaxfd.recording import Recording, as_recording, by_position, sampling
-from jaxfd.stages.holes import RECENT
+from jaxfd.stages.holes import RECENT, SPARSEST
 
 MAX_CHANNELS = 2048
 RATE_TOLERANCE = 0.01
@@ -85,7 +85,10 @@ def fillers(run: Recording) -> np.ndarray:
     steps = time[gaps + 1] - time[stamped[np.searchsorted(stamped, gaps + 1) - 1]]
     # `max_step` is 1.6 to 2.5 rows, so a short gap would be closed up over even if each lost row were NaN.
     short = (steps > 0) & (steps <= RECENT / 4 * (run.max_step or sampling(time)[1] or 0))
-    return np.repeat(gaps, np.where(short, 1, RECENT))
+    # Few rows since the last restart need few to restart again. Times that only fall would otherwise fill memory.
+    counts = np.ones_like(gaps)
+    counts[~short] = np.minimum(2 * SPARSEST * np.diff(gaps[~short], prepend=-RECENT), RECENT)
+    return np.repeat(gaps, counts)
 
 
 def _check_rate(rate: float, expected: float) -> None:

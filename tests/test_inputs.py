@@ -52,3 +52,22 @@ def test_an_arrow_table_is_matched_by_name():
 def test_a_stream_takes_one_row_as_a_list_or_a_jax_vector():
     stream = jaxfd.Stream(fitted("linear"))
     assert [len(stream.push(row).score) for row in (X[0].tolist(), jnp.asarray(X[1]))] == [1, 1]
+
+
+@pytest.mark.parametrize(("lost", "filled"), [(1, 1), (200, 1), (210, 512), (-5, 512)])
+def test_only_a_long_gap_is_filled_with_many_rows(lost, filled):
+    time = np.arange(300.0) + lost * (np.arange(300) >= 100)
+    assert inputs.fillers(jaxfd.Recording(X, time=time)).tolist() == [100] * filled
+
+
+def test_frequent_jumps_restart_the_windows_with_few_rows():
+    model, lengths = fitted("pca"), np.random.default_rng(0).choice([1, 2, 20, 63, 64, 65, 200], 60)
+    x = machine(lengths.sum(), seed=2, load=1.3)
+    run = jaxfd.Recording(
+        x, time=np.concatenate([np.arange(n) - k for k, n in enumerate(lengths)]), max_step=1.6
+    )
+    apart = [jaxfd.detect(model, part).score for part in np.split(x, lengths.cumsum()[:-1])]
+    np.testing.assert_allclose(jaxfd.detect(model, run).score, np.concatenate(apart), atol=1e-4)
+    streamed = map(jaxfd.Stream(model).push, (run[a : a + 7] for a in range(0, len(x), 7)))
+    np.testing.assert_allclose(np.concatenate([u.score for u in streamed]), np.concatenate(apart), atol=1e-4)
+    assert len(inputs.fillers(jaxfd.Recording(X, time=-np.arange(300.0)))) < 10 * len(X)

@@ -9,7 +9,7 @@ from jaxfd.recording import Recording, sampling
 
 ENOUGH = 256  # Fewer stamps, if they are rounded, give a wrong rate.
 SETTLED = 4096
-RECENT = 64  # A gap is still seen across this many rows without a stamp.
+RECENT = 64  # A gap is still seen across this many rows without a stamp. `fillers` looks no further back.
 
 
 class Clock(NamedTuple):
