@@ -32,7 +32,9 @@ def locators(stage: Stage, runs: list[np.ndarray], earlier: tuple[Predict, ...] 
     x = np.concatenate([run[::stride].compress(~np.isnan(run[::stride, 0]), axis=0) for run in runs])
     mean = tall.sums(x) / len(x)
     tall.apply(np.subtract, x, mean, out=x)
-    whiten = np.linalg.inv(np.linalg.cholesky(x.T @ x / (len(x) - 1) + 1e-9 * np.eye(len(mean))))
+    covariance = x.T @ x / (len(x) - 1)
+    floor = np.diag(1e-9 * np.maximum(covariance.diagonal(), 1))
+    whiten = np.linalg.inv(np.linalg.cholesky(covariance + floor))
     return (*earlier, Predict(whiten[None], -whiten @ mean))
 
 

@@ -7,12 +7,14 @@ import numpy as np
 
 from jaxfd.autoregression import _lagged
 from jaxfd.autoregression._lagged import Part
+from jaxfd.autoregression._ridge import VARIANCE_FLOOR
 from jaxfd.rows import sample, sample_size, stretches, unkept
 from jaxfd.tall import CACHED
 
 FOLDS = 5
 SHORT_RUN = 512
 STRETCH = 1500
+LARGE = 10  # In the first condition's standard deviations.
 
 
 class HeldOut(NamedTuple):
@@ -56,6 +58,9 @@ class Folds:
         kept = (self._part(i, *span) for i, spans in enumerate(self._spans) for span in spans)
         rest = (Part(x, _usable(x, lags)[lags:], i % len(number)) for i, x in enumerate(unkept(runs)))
         self.grams = _lagged.grams(itertools.chain(kept, rest), len(number), lags, runs[0].shape[1])
+        # Round-off grows with the values, so the floor does too in a condition far larger than the first.
+        squares = np.einsum("fii->fi", self.grams)
+        squares += VARIANCE_FLOOR * np.maximum(squares - LARGE**2 * squares[:, :1], 0)
 
     def held_out(self, w: np.ndarray, far: float) -> HeldOut:
         """Enough rows to set limits for `far`, through their own fold's filter in `w`."""
