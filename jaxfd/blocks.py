@@ -11,7 +11,7 @@ import numpy as np
 from jaxfd import tall, wide
 from jaxfd.device import by_platform
 from jaxfd.pieces import aligned
-from jaxfd.stages.base import Carry, Chain, Count, Lowest, Stage
+from jaxfd.stages.base import Carry, Count, Stage, parts
 from jaxfd.stages.holes import reach
 
 PIECE = 2**15  # Fewer rows are not worth a thread.
@@ -63,9 +63,7 @@ def _cores() -> int:
 
 def _forgets(stage: Stage) -> bool:
     """Whether `memory` is known to bound the stage's state. A user's own `step` may carry anything."""
-    if isinstance(stage, Chain | Lowest):
-        return all(map(_forgets, stage.stages))
-    return type(stage).step.__module__.startswith("jaxfd.stages.")
+    return all(type(part).step.__module__.startswith("jaxfd.stages.") for part in parts(stage))
 
 
 def _sweep_piece(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:

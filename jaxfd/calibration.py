@@ -172,7 +172,9 @@ def _holds(kept: np.ndarray, window: Any, repeats: int) -> np.ndarray:
 
 def _summary(levels: list[_Level], tails: np.ndarray, windows: Sequence[int]) -> _Summary:
     """Of every window and statistic, (window, statistic) each."""
-    kept, mean, variance, covariance, cap = np.array([level[3:] for level in levels]).swapaxes(0, 1)
+    kept, mean, variance, covariance, cap = np.stack(
+        [(level.kept, level.mean, level.variance, level.covariance, level.cap) for level in levels], axis=1
+    )
     window = np.repeat(windows, kept.shape[1]).reshape(kept.shape)
     top = _exceeded(tails, kept, np.minimum((TOP + 1) / (kept + 1), 0.5))
     above = tails[..., : 2 * TOP] - top[..., None]

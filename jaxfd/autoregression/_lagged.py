@@ -43,11 +43,10 @@ def grams(parts: Iterable[Part], folds: int, lags: int, d: int) -> np.ndarray:
             sums[fold] += tall.sums(now)
         counts[fold] += np.count_nonzero(usable)
         if lags and len(ends := stretches(usable).ravel()):
+            # The lagged row at a stretch's start is gained, and the one past its end is lost.
             edges = np.zeros((len(ends), size))
-            edges[:, 0], edges[:, 1 + d :] = (
-                1,
-                x[ends[:, None] + np.arange(lags)[::-1]].reshape(len(ends), -1),
-            )
+            edges[:, 0] = 1
+            edges[:, 1 + d :] = x[ends[:, None] + np.arange(lags)[::-1]].reshape(len(ends), -1)
             signed = edges.copy()
             signed[1::2] *= -1
             blas.dgemm(1, signed.T, edges.T, 1, gram[fold].T, trans_b=True, overwrite_c=True)

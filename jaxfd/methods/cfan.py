@@ -48,10 +48,8 @@ class Cfan(linear.Linear):
     def network(self, start: Autoregression, task: Task) -> Fitted:
         """Couplings that do not beat the linear start on held-out rows are dropped, and cost nothing to score."""
         d = len(start.bias)
-        x, residuals = (
-            join([piece for run in start.held_out.pieces for piece in run]),
-            start.held_out.residuals,
-        )
+        x = join([piece for run in start.held_out.pieces for piece in run])
+        residuals = start.held_out.residuals
         known = 1 + np.flatnonzero((depths(x)[:-1] >= HISTORY) & ~np.isnan(residuals[1:, 0]))
         if len(known) < FEWEST_ROWS:
             return super().network(start, task)

@@ -15,7 +15,7 @@ from jaxfd.model import Model
 from jaxfd.recording import by_position
 from jaxfd.sharding import batch
 from jaxfd.sharding.batch import AXIS, SPLIT, WHOLE, Devices
-from jaxfd.stages.base import Chain, Lowest, Stage
+from jaxfd.stages.base import Chain, Stage, parts
 from jaxfd.stages.holes import reach
 
 
@@ -46,8 +46,8 @@ def detect(
     starts = own * np.arange(mesh.size)
     pieces = [values[max(start - before, 0) : start + own + model.delay] for start in starts]
     copies = jax.tree.map(lambda leaf: np.stack([leaf] * mesh.size), (model.pipeline, model.centre))
-    parts = batch.sweep(copies[0], pieces, copies[1], mesh)
-    kept = [part[min(start, before) :][:own] for part, start in zip(parts, starts, strict=True)]
+    swept = batch.sweep(copies[0], pieces, copies[1], mesh)
+    kept = [part[min(start, before) :][:own] for part, start in zip(swept, starts, strict=True)]
     scores = np.delete(np.concatenate(kept), inserted)
     return Detection.of(scores, run, rule, model)
 
@@ -76,17 +76,12 @@ def _score(pipeline: Chain, centre: jax.Array, x: jax.Array, mesh: Mesh) -> jax.
 
 def _cut(stage: Stage, rows: int, devices: int) -> tuple[int, int]:
     """How many rows a device reads before its own, and how many are its own. Both keep the wavelets' grid."""
-    grid = _grid(stage)
+    for kind in (type(part) for part in parts(stage)):
+        if kind.init is not Stage.init and kind.memory is Stage.memory:
+            raise ValueError(
+                f"{kind.__name__} carries state but states no memory, so a recording cannot be cut in time: "
+                "define `memory`, the rows after which its state is forgotten"
+            )
+    grid = math.lcm(*(getattr(part, "stride", 1) for part in parts(stage)))
     before = -(-(reach(stage.memory) - stage.delay) // grid) * grid
     return before, -(-max(-(-rows // devices), before, stage.delay, 1) // grid) * grid
-
-
-def _grid(stage: Stage) -> int:
-    if isinstance(stage, Chain | Lowest):
-        return math.lcm(*map(_grid, stage.stages))
-    if type(stage).init is not Stage.init and type(stage).memory is Stage.memory:
-        raise ValueError(
-            f"{type(stage).__name__} carries state but states no memory, so a recording cannot be cut in time: "
-            "define `memory`, the rows after which its state is forgotten"
-        )
-    return getattr(stage, "stride", 1)

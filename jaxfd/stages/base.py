@@ -163,6 +163,13 @@ def lowest(*stages: Stage) -> Lowest:
     return Lowest(tuple(condition for stage in stages for condition in conditions(stage)))
 
 
+def parts(stage: Stage) -> list[Stage]:
+    """The stages that do the work, however they are chained or set side by side."""
+    if isinstance(stage, Chain | Lowest):
+        return [part for own in stage.stages for part in parts(own)]
+    return [stage]
+
+
 def conditions(detector: Stage) -> list[Chain]:
     """A detector as one plain chain for each condition that it was fitted or adapted to."""
     *shared, last = chain(detector).stages
