@@ -137,3 +137,15 @@ def test_the_freedom_of_a_regression_on_its_own_rows():
     regression = _ridge.Regression(_ridge._lags_first(gram, d), d, 0.1)
     assert 1 < regression.freedom(2, None) < 2 * d + 1
     assert regression.freedom(2, None) == pytest.approx(regression.freedom(2, gram))
+
+
+def test_coarse_means_run_on_through_short_runs():
+    x = resonance(1000)
+    coarse = autoregression.Folds(np.split(x, 125), 0, turns=1).coarse(100)
+    np.testing.assert_allclose(coarse, x.reshape(100, 10, 2).mean(axis=1), atol=1e-12)
+
+
+def test_a_fold_is_whitened_by_the_others():
+    x = np.random.default_rng(0).normal(size=(5000, 2))
+    x[:1000] *= 3
+    assert fitted([x], lags=0).held_out.residuals[:1000].std() == pytest.approx(3, rel=0.05)

@@ -22,6 +22,15 @@ class Total(Stage):
         return totals[-1:], totals
 
 
+class Ahead(Stage):
+    """The sum of the rows three before and three after."""
+
+    memory, delay = 6, 3
+
+    def apply(self, x):
+        return x[:, 6:] + x[:, :-6]
+
+
 @pytest.mark.parametrize("method", ["linear", "pca", pytest.param("fnr", marks=pytest.mark.slow)])
 def test_scores_do_not_depend_on_the_cores(method, monkeypatch):
     model, x = fitted(method), machine(200_003, seed=3)
@@ -33,6 +42,12 @@ def test_scores_do_not_depend_on_the_cores(method, monkeypatch):
     assert np.isfinite(found[0]).mean() > 0.3
     np.testing.assert_array_equal(found[1], found[0])
     np.testing.assert_array_equal(found[2], found[0])
+
+
+def test_a_piece_reads_the_rows_after_it(monkeypatch):
+    monkeypatch.setattr(blocks, "_cores", lambda: 3)
+    x = np.arange(100_000.0)[:, None]
+    np.testing.assert_array_equal(blocks.sweep_host(Ahead(), x, np.zeros(1))[3:-3], 2 * x[3:-3])
 
 
 def test_a_stage_with_its_own_state_sees_the_whole_recording(monkeypatch):

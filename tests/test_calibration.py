@@ -6,7 +6,7 @@ import pytest
 from scipy.signal import lfilter
 
 import jaxfd
-from jaxfd.calibration import calibrate
+from jaxfd.calibration import _exceeded, calibrate
 from jaxfd.reference import detector as reference
 
 KINDS = {
@@ -69,3 +69,14 @@ def test_a_spike_is_capped_at_four_deviations_and_leaves_the_long_windows():
     score = np.asarray(jax.jit(limits.__call__)(x))[:, 0]
     assert (score[300:308] > 1).all()
     assert (score[340:] < 1).all()
+
+
+@pytest.mark.parametrize(("far", "expected"), [(0.01, 990), (0.0125, 987.5)])
+def test_k_in_n_plus_one_fresh_values_exceed_the_kth_highest(far, expected):
+    tail = np.arange(999.0, 900, -1)[None]
+    assert _exceeded(tail, np.array([999]), np.array([far])) == pytest.approx([expected])
+
+
+def test_no_window_is_calibrated_across_two_runs():
+    runs = list(np.random.default_rng(0).normal(size=(100, 30, 2)))
+    assert jaxfd.fit(runs, "linear", lags=0).pipeline.stages[-1].windows == (1, 2, 8)

@@ -21,3 +21,9 @@ def test_a_sample_holds_many_alarms_and_skips_no_more_than_far_at_once(count, fa
     assert taken == count or taken * far >= 990
     assert skipped.max(initial=0) <= far * count
     assert far < 0.01 or taken < 2**19
+
+
+def test_depths_restart_at_a_missing_value():
+    x = np.ones((6, 2))
+    x[2, 1] = np.nan
+    assert rows.depths(x).tolist() == [1, 2, 0, 1, 2, 3]
