@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxfd.inputs import fillers, long_gaps
 from jaxfd.location import locate
 from jaxfd.model import Model
 from jaxfd.recording import Recording
+from jaxfd.stages.holes import RECENT
 
 _LIMIT = np.array(1, np.float32)  # NumPy compares a stream's one row with this faster than with a number.
 
@@ -17,7 +19,8 @@ _LIMIT = np.array(1, np.float32)  # NumPy compares a stream's one row with this 
 class Rule:
     """A row alarms when it and at least `k` of the last `n` rows in all are over the limit.
 
-    Alarms with at most `merge` quiet rows between them are one event.
+    Alarms with at most `merge` quiet rows between them are one event. A row that cannot be judged is not quiet,
+    unless there are more than `holes.RECENT` of them.
     """
 
     k: int = 1
@@ -39,10 +42,17 @@ class Rule:
         recent[self.n :] -= recent[: -self.n].copy()
         return over & (recent >= self.k)
 
-    def spans(self, alarm: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-        """The start and stop of each event, (event, 2). No event spans one of the `gaps` in time."""
+    def joins(self, between: Any, unjudged: Any) -> Any:
+        """Whether alarms with so many rows between them, of which so many were not judged, are one event."""
+        return (between - unjudged <= self.merge) & (between - RECENT <= self.merge)
+
+    def spans(self, alarm: np.ndarray, valid: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        """The start and stop of each event, (event, 2). No event spans one of the long `gaps` in time."""
         rows = np.flatnonzero(alarm)
-        apart = (np.diff(rows) > self.merge + 1) | (np.diff(np.searchsorted(gaps, rows, side="right")) > 0)
+        unjudged, broken = (
+            np.diff(np.searchsorted(at, rows, "right")) for at in (np.flatnonzero(~valid), gaps)
+        )
+        apart = ~self.joins(np.diff(rows) - 1, unjudged) | (broken > 0)
         return np.column_stack([np.r_[rows[:1], rows[1:][apart]], np.r_[rows[:-1][apart], rows[-1:]] + 1])
 
 
@@ -80,8 +90,13 @@ class Detection:
         return int(np.count_nonzero(~np.isfinite(self.recording.values[~self.valid]).all(axis=1)))
 
     @functools.cached_property
+    def spans(self) -> np.ndarray:
+        """The start and stop of each event, (event, 2), without the work of naming its channels."""
+        return self.rule.spans(self.alarm, self.valid, long_gaps(fillers(self.recording)))
+
+    @functools.cached_property
     def events(self) -> list[Event]:
-        return [self._event(*span) for span in self.rule.spans(self.alarm, self.recording.gaps()).tolist()]
+        return [self._event(*span) for span in self.spans.tolist()]
 
     def _event(self, start: int, stop: int) -> Event:
         peak = float(np.fmax.reduce(self.score[start:stop]))

@@ -91,6 +91,11 @@ def fillers(run: Recording) -> np.ndarray:
     return np.repeat(gaps, counts)
 
 
+def long_gaps(fillers: np.ndarray) -> np.ndarray:
+    """The rows that follow a gap which restarts the windows."""
+    return np.unique(fillers[1:][fillers[1:] == fillers[:-1]]) if len(fillers) else fillers
+
+
 def _check_rate(rate: float, expected: float) -> None:
     if abs(rate / expected - 1) > RATE_TOLERANCE:
         raise ValueError(

@@ -7,6 +7,7 @@ import pytest
 
 import jaxfd
 from jaxfd import Recording, blocks
+from jaxfd.recording import as_recording
 from tests.signals import METHODS, fit, fitted, machine
 
 H, L = machine(6000), machine(8000, seed=5)
@@ -123,6 +124,12 @@ def test_missing_and_wild_values_in_fitting(method):
     )
 
 
+@pytest.mark.parametrize("method", ["linear", "deep-pca"])
+def test_scattered_missing_rows_in_fitting_leave_the_long_windows(method):
+    x = np.where(np.random.default_rng(0).random((len(H), 1)) < 0.01, np.nan, H)
+    assert fit(x, method).pipeline.stages[-1].windows == fitted(method).pipeline.stages[-1].windows
+
+
 def test_wrong_shapes_name_their_cause():
     unnamed = fitted("linear")
     named = fit(Recording(H, tuple(NAMES), rate=1e4), "linear")
@@ -183,6 +190,13 @@ def test_frequent_missing_rows_hide_no_small_fault(absent):
 
     assert rate(model, holed(L)) <= 0.02
     assert rate(model, holed(faulty), slice(3000, None)) > 0.95
+    run, stream = as_recording(holed(faulty)), jaxfd.Stream(model)
+    events = jaxfd.detect(model, run).events
+    assert max(event.stop - event.start for event in events) > 4000
+    updates = [*(stream.push(run[at : at + 300]) for at in range(0, len(run), 300)), stream.flush()]
+    assert [(e.start, e.stop) for update in updates for e in update.events] == [
+        (e.start, e.stop) for e in events
+    ]
 
 
 @every_method

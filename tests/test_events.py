@@ -22,14 +22,20 @@ def test_k_of_n(score, k, spare):
 @settings(derandomize=True, deadline=None)
 @given(scores, st.integers(0, 4), st.lists(st.integers(0, 40), max_size=2))
 def test_events_merge_near_alarms_but_not_across_gaps(score, merge, gaps):
-    expected = []
+    expected, valid = [], ~np.isnan(score)
     for row in np.flatnonzero(score > 1):
         stop = expected[-1][1] if expected else -np.inf
-        if row - stop <= merge and not any(stop <= gap <= row for gap in gaps):
+        if expected and valid[stop:row].sum() <= merge and not any(stop <= gap <= row for gap in gaps):
             expected[-1][1] = row + 1
         else:
             expected.append([row, row + 1])
-    assert Rule(merge=merge).spans(score > 1, np.sort(gaps)).tolist() == expected
+    assert Rule(merge=merge).spans(score > 1, valid, np.sort(gaps)).tolist() == expected
+
+
+@pytest.mark.parametrize(("hole", "events"), [(512 + 16, 1), (512 + 17, 2)])
+def test_a_long_hole_ends_an_event(hole, events):
+    alarm = np.r_[True, np.zeros(hole, bool), True]
+    assert len(Rule().spans(alarm, alarm, np.empty(0, int))) == events
 
 
 def test_a_bad_rule_is_refused():

@@ -29,9 +29,11 @@ class HeldOut(NamedTuple):
     folds: list[tuple[slice, int]]
     pieces: list[list[np.ndarray]]
 
-    def ends(self) -> np.ndarray:
-        """The row of NaN after each piece."""
-        return np.cumsum([len(piece) + 1 for run in self.pieces for piece in run]) - 1
+    def closed_up(self) -> np.ndarray:
+        """The rows that windows run over, (time,): those with a residual, and the row of NaN after each piece."""
+        kept = ~np.isnan(self.residuals[:, 0])
+        kept[np.cumsum([len(piece) + 1 for run in self.pieces for piece in run]) - 1] = True
+        return kept
 
     def runs(self) -> list[slice]:
         """The rows that came from each run."""

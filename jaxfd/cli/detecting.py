@@ -36,10 +36,7 @@ def detect(
     library: Annotated[Path | None, Option(help="A library from learn-faults, to name the faults.")] = None,
     k: Annotated[int, Option("-k", help="An alarm needs k of the last n rows over the limit.")] = 1,
     n: Annotated[int, Option("-n", help="See -k.")] = 1,
-    merge: Annotated[
-        int,
-        Option(help="Alarms at most this many rows apart are one event. Raise it if rows are often missing."),
-    ] = 16,
+    merge: Annotated[int, Option(help="Alarms at most this many valid rows apart are one event.")] = 16,
     json: Json = False,
 ) -> None:
     """Find the events in recordings. Rows count from 0, from the first row of each file's table.

@@ -97,7 +97,7 @@ def _clear_events(model: Model, run: Recording) -> tuple[list[tuple[int, int]], 
     """The clear events if they hold most of the evidence, and whether there is more than false alarms explain."""
     result = detect(model, run)
     usual = FalseAlarms(model, int(result.valid.sum()))
-    spans = result.rule.spans(result.alarm, run.gaps()).tolist()
+    spans = result.spans.tolist()
     events = (Event(a, b, None, None, float(np.fmax.reduce(result.score[a:b]))) for a, b in spans)
     clear = [(event.start, event.stop) for event in events if usual.is_clear(event)]
     evidence = np.log(np.where(result.alarm, result.score, 1))

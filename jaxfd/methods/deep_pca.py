@@ -75,14 +75,23 @@ class Principal(Method):
         stage = DeepPca(whole.mean, whole.whiten, weights, limits, pca.names(sizes))
         margin = _margin(statistics.mean(axis=1, where=known) / heaviest, rows, len(whole.mean))
         statistics *= (1 / limits).astype(np.float32)[:, None]
-        alarm = self.alarm(statistics.T, conditions if len(spans) > 1 else [], far, margin)
+        alarm = self.alarm(
+            statistics, held_out.closed_up(), conditions if len(spans) > 1 else [], far, margin
+        )
         return Fitted(chain(stage, alarm), {"statistics": len(limits), "gram roots": gram_root(grams)})
 
-    def alarm(self, ratios: np.ndarray, conditions: list[slice], far: float, margin: float) -> Limits:
-        """One alarm for all statistics, which holds `far` in each of the `conditions` as well as on the whole."""
+    def alarm(
+        self, ratios: np.ndarray, kept: np.ndarray, conditions: list[slice], far: float, margin: float
+    ) -> Limits:
+        """One alarm for all statistics, which holds `far` in each of the `conditions` as well as on the whole.
+
+        `ratios` are (statistic, time), and the limits come from the `kept` rows.
+        """
         windows = [window for window in WINDOWS if window <= self.window]
-        alarm = calibrate(ratios, far, windows=windows, margin=margin, floor=ROUND_OFF)
-        scores = (blocks.sweep_host(alarm, ratios[span], np.zeros(ratios.shape[1])) for span in conditions)
+        alarm = calibrate(
+            ratios.compress(kept, axis=1).T, far, windows=windows, margin=margin, floor=ROUND_OFF
+        )
+        scores = (blocks.sweep_host(alarm, ratios.T[span], np.zeros(len(ratios))) for span in conditions)
         heaviest = max([1, *(np.nanquantile(score, 1 - far) for score in scores)])
         return dataclasses.replace(alarm, limits=alarm.bases + heaviest * (alarm.limits - alarm.bases))
 

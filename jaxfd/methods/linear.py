@@ -55,9 +55,7 @@ def limits(start: Autoregression, far: float, latent: np.ndarray | None = None) 
         + [(CHANNEL_SHARE / d, CHANNEL_WINDOW, LEAST_RISE[1])] * d
         + [(RELATION_SHARE, 1 if row.any() else np.inf, LEAST_RISE[1]) for row in start.directions[d:]]
     )
-    # Rows close up over a hole, or scattered missing values would leave no long window. The ends of pieces stay.
-    kept = ~np.isnan(start.along[0])
-    kept[start.held_out.ends()] = True
+    kept = start.held_out.closed_up()
     statistics = np.empty((len(shares), np.count_nonzero(kept)), np.float32)
     statistics[: len(whole)] = [(np.square(u) @ np.full(d, 1 / d, u.dtype))[kept] for u in whole]
     for row, along in zip(statistics[len(whole) :], start.along, strict=True):

@@ -57,7 +57,7 @@ class Digest(Findings):
         if not isinstance(result, Detection):
             raise ValueError(f"expected the result of jaxfd.detect, got {type(result).__name__}")
         digest, run = cls(result.model, name, library=library), result.recording
-        spans = result.rule.spans(result.alarm, run.gaps())
+        spans = result.spans
         for first in range(0, len(run), PIECE):
             rows = slice(first, first + PIECE)
             begun, ended = (spans[edge // PIECE == first // PIECE].tolist() for edge in (spans - [0, 1]).T)

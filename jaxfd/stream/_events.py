@@ -35,6 +35,7 @@ class Tracker:
     recent:  the last `n − 1` scores.
     ongoing: the event that a later alarm may still extend, as it stands.
     since:   the highest score since that event's last alarm.
+    unjudged: how many rows since then could not be judged.
     excerpt: that event's raw rows, once it has gone on so long that the history will drop them.
     """
 
@@ -43,6 +44,7 @@ class Tracker:
     recent: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, np.float32))
     ongoing: Event | None = None
     since: float = 0.0
+    unjudged: int = 0
     excerpt: np.ndarray | None = None
 
     def state(self) -> dict[str, Any]:
@@ -52,6 +54,7 @@ class Tracker:
             "ongoing": ongoing,
             "recent": self.recent,
             "since": self.since,
+            "unjudged": self.unjudged,
             "excerpt": self.excerpt,
         }
 
@@ -76,12 +79,17 @@ class Tracker:
         marks = history.rows(first, first + len(score))
         gaps = marks[:, GAP].nonzero()[0]
 
+        def unjudged(event: Event, row: int) -> int:
+            """Between the event's last alarm and this row of the block."""
+            after = score[max(event.stop - first, 0) : row]
+            return self.unjudged + (int(np.count_nonzero(np.isnan(after))) if len(after) else 0)
+
         def reaches(event: Event, row: int) -> bool:
             """Whether an alarm on this row of the block would extend the event."""
-            near = first + row - event.stop <= self.rule.merge
+            near = self.rule.joins(first + row - event.stop, unjudged(event, row))
             return near and not (len(gaps) and np.any((gaps >= event.stop - first) & (gaps <= row)))
 
-        for start, stop in self._spans(alarm, gaps):
+        for start, stop in self._spans(score, alarm, gaps):
             if self.ongoing and not reaches(self.ongoing, start):
                 ended += self.end(history)
             times = [
@@ -97,19 +105,22 @@ class Tracker:
                     first + start, first + stop, times[0], times[1], _peak(score[start:stop])
                 )
                 begun.append(self.ongoing)
-            self.since = 0.0
+            self.since, self.unjudged = 0.0, 0
         if self.ongoing and not reaches(self.ongoing, len(score)):
             ended += self.end(history)
+        if self.ongoing:
+            self.unjudged = unjudged(self.ongoing, len(score))
         if self.ongoing and self.rule.k > 1:  # Only then can a row be over the limit and not alarm.
             self.since = max(self.since, _peak(score[max(self.ongoing.stop - first, 0) :]))
         if self.ongoing and self.excerpt is None and first + len(score) >= self.ongoing.start + location.SPAN:
             self.excerpt = _excerpt(self.ongoing, history)
         return begun, ended
 
-    def _spans(self, alarm: np.ndarray, gaps: np.ndarray) -> list[list[int]]:
+    def _spans(self, score: np.ndarray, alarm: np.ndarray, gaps: np.ndarray) -> list[list[int]]:
         rows = alarm.nonzero()[0][:2].tolist()
-        # For one alarm, `Rule.spans` would take longer than scoring its row.
-        return self.rule.spans(alarm, gaps).tolist() if len(rows) > 1 else [[row, row + 1] for row in rows]
+        if len(rows) > 1:
+            return self.rule.spans(alarm, ~np.isnan(score), gaps).tolist()
+        return [[row, row + 1] for row in rows]  # `Rule.spans` would take longer than scoring the row.
 
     def end(self, history: History) -> list[Ended]:
         if not (event := self.ongoing):

@@ -6,7 +6,7 @@ TIME, LABEL, GAP = -3, -2, -1
 
 
 class History:
-    """A float64 table of the raw channels and then TIME, LABEL and GAP, which is 1 on the row after a gap.
+    """A float64 table of the raw channels and then TIME, LABEL and GAP, which is 1 on the row after a long gap.
 
     It holds the last block, and `keep` rows before it. `stop` is the number of rows that it has been given.
     """

@@ -41,7 +41,7 @@ class Scorer:
         self._restart()
 
     def push(self, values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-        """The scores of the rows that are now final. A row of NaN goes before each row in `gaps`."""
+        """The scores of the rows that are now final. `gaps` are the block's `inputs.fillers`."""
         if len(gaps):
             values = np.insert(values, gaps, np.nan, axis=0)
             self._unwanted = np.r_[self._unwanted, gaps + np.arange(len(gaps)) + self._delay]

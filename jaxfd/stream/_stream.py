@@ -58,7 +58,7 @@ class Stream:
     """Takes a recording in blocks of any size, and gives the scores, alarms and events of `detect`.
 
     A row is final once `model.delay` more have come. An event ends when `merge + 1` quiet rows have followed
-    it, or at a gap in time. Memory does not grow with the rows.
+    it, or at a long gap in time. Memory does not grow with the rows.
     """
 
     def __init__(self, model: Model, *, k: int = 1, n: int = 1, merge: int = 16) -> None:
@@ -150,7 +150,7 @@ class Stream:
         return f"Stream({self.model.method}, {self.rows:,} rows, {'in' if self.ongoing else 'no'} event)"
 
     def _mark(self, run: Recording) -> np.ndarray:
-        """Note the times and labels of the rows just added, and return those of them that follow a gap."""
+        """Note the times and labels of the rows just added, and return their `inputs.fillers`."""
         first, gaps = self.rows - len(run), NO_GAPS
         marks = self._history.rows(first, self.rows)
         if run.labels is not None:
@@ -159,7 +159,7 @@ class Stream:
             marks[:, TIME], self._timed = run.time, True
             time = self._history.rows(first - RECENT, self.rows)[:, TIME]
             gaps = self._clock.gaps(time, len(run), run.max_step)
-            marks[gaps, GAP] = 1
+            marks[inputs.long_gaps(gaps), GAP] = 1
         elif run.rate:
             marks[:, TIME], self._timed = np.arange(first, self.rows) / run.rate, True
         return gaps
