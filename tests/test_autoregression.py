@@ -131,12 +131,14 @@ def test_drift_is_remembered_but_movement_within_the_source_is_not_drift():
     assert adapted.drifting.tolist() == [False, True]
 
 
-def test_the_freedom_of_a_regression_on_its_own_rows():
+def test_the_freedom_is_the_trace_of_the_hat_matrix():
     gram = autoregression.Folds([resonance(500)], 4, 1).grams.sum(axis=0)
     d = (len(gram) - 1) // 5
     regression = _ridge.Regression(_ridge._lags_first(gram, d), d, 0.1)
-    assert 1 < regression.freedom(2, None) < 2 * d + 1
-    assert regression.freedom(2, None) == pytest.approx(regression.freedom(2, gram))
+    regressors = np.r_[0, 1 + d : 1 + 3 * d]
+    seen = gram[np.ix_(regressors, regressors)]
+    hat = np.linalg.solve(seen + np.diag(0.1 * gram[0, 0] * (regressors > 0)), seen)
+    assert regression.freedom(2, gram) == pytest.approx(np.trace(hat))
 
 
 def test_coarse_means_run_on_through_short_runs():

@@ -43,6 +43,7 @@ def write(folder):
 
     x = machine(1200, seed=2).astype(np.float32)
     x[700:900, 0] += 2
+    x[740] = np.nan
     options = {"cfan": {"hidden": (8, 8), "steps": 400}, "fnr": {"denoise": True}, "vae": {"steps": 200}}
     options["cfan-paper"] = {"steps": 100}
     expected = {"x": x}

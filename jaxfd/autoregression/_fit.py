@@ -83,7 +83,7 @@ def fit(
 
     w = best.whole.filter(best.order)
     optimism = best.loss - log_variance(scatter(w, parts).sum(axis=0) / rows)
-    used = best.whole.freedom(best.order, None if total is gram else gram) / rows
+    used = best.whole.freedom(best.order, gram) / rows
     whiten, directions = _whitening(scatters.sum(axis=0) / rows, relations)
     w = _sparing(w, relations, total[0]) @ whiten.T
     return Autoregression(

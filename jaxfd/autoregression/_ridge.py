@@ -15,8 +15,7 @@ class Regression:
 
     def __init__(self, normal: np.ndarray, d: int, ridge: float) -> None:
         """Overwrites `normal`, from `_lags_first`. The factor's last rows are the forward substitution."""
-        self._penalty = ridge * normal[0, 0]
-        normal.reshape(-1)[len(normal) + 1 :: len(normal) + 1] += self._penalty
+        normal.reshape(-1)[len(normal) + 1 :: len(normal) + 1] += ridge * normal[0, 0]
         self._factor, failed = lapack.dpotrf(normal.T, lower=True, clean=False, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("the Gram matrix is not positive definite")
@@ -27,16 +26,10 @@ class Regression:
         b = lapack.dtrtrs(self._factor[:, :n], self._half[:n], lower=True, trans=1, lda=len(self._factor))[0]
         return np.concatenate([b[:1], self._identity, b[1:]])
 
-    def freedom(self, order: int, gram: np.ndarray | None) -> float:
-        """How many coefficients the rows behind `gram` set, in effect: the trace of their hat matrix.
-
-        None stands for the regression's own rows, where only the ridge takes freedom away.
-        """
+    def freedom(self, order: int, gram: np.ndarray) -> float:
+        """How many coefficients the rows behind `gram` set, in effect: the trace of their hat matrix."""
         d = len(self._identity)
         n = 1 + order * d
-        if gram is None:
-            inverse = np.triu(lapack.dtrtri(self._factor[:n, :n], lower=True)[0].T)[1:]
-            return n - self._penalty * np.vdot(inverse, inverse)
         inverse = np.triu(lapack.dpotri(self._factor[:n, :n], lower=True)[0].T)
         seen = _lags_first(gram, d)[:n, :n]
         return 2 * np.vecdot(inverse, seen).sum() - inverse.diagonal() @ seen.diagonal()
