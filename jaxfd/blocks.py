@@ -1,8 +1,10 @@
 """Run a stage over a whole recording, a block at a time, so that working memory does not grow with it."""
 
+import functools
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -73,8 +75,9 @@ def _sweep_piece(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
     size = min(block_rows(x.shape[1], stage.delay), len(buffer))
     blocks = -(-rows // size)
     buffer[len(x) : blocks * size] = np.nan
+    program = compiled_sweep(len(buffer) == capacity(0))
     with jax.core.eval_context():  # The caller may be tracing, with these rows as constants.
-        outputs = np.asarray(compiled_sweep(stage, buffer.reshape(-1, size, x.shape[1]), blocks))
+        outputs = np.asarray(program(stage, buffer.reshape(-1, size, x.shape[1]), blocks))
     return outputs.reshape(len(buffer), -1)[stage.delay : rows]
 
 
@@ -82,7 +85,7 @@ def output_width(stage: Stage, channels: int) -> int:
     """Found by tracing, which also shows that the stage's parts fit. A short `sweep_host` reuses the trace."""
     size = min(block_rows(channels, stage.delay), capacity(0))
     blocks = jax.ShapeDtypeStruct((capacity(0) // size, size, channels), jnp.float32)
-    return math.prod(compiled_sweep.eval_shape(stage, blocks, 0).shape[2:])
+    return math.prod(compiled_sweep(True).eval_shape(stage, blocks, 0).shape[2:])
 
 
 def capacity(rows: int) -> int:
@@ -108,7 +111,12 @@ def sweep_prefix(stage: Stage, blocks: jax.Array, count: int) -> jax.Array:
     return advance(stage, stage.init(blocks[0]), blocks, count)[1]
 
 
-compiled_sweep = jax.jit(sweep_prefix, compiler_options=wide.OPTIONS)
+@functools.cache
+def compiled_sweep(short: bool) -> Any:
+    """`sweep_prefix`, jitted. A `short` recording waits far longer for the compiler than for its scores."""
+    # These older emitters take half the time, and some of their kernels run a third slower. JAX 0.11 drops them.
+    quick = {"xla_cpu_use_fusion_emitters": False} if short and jax.__version_info__ < (0, 11) else {}
+    return jax.jit(sweep_prefix, compiler_options=wide.OPTIONS | quick)
 
 
 def advance(

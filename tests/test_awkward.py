@@ -161,10 +161,10 @@ def test_a_lasting_fault_keeps_alarming(method):
 @every_method
 def test_many_lengths_share_a_program(method):
     jaxfd.detect(fitted(method), L)
-    before = blocks.compiled_sweep._cache_size()
+    before = blocks.compiled_sweep(True)._cache_size()
     for rows in (0, 1, *range(1000, 1100, 9)):
         assert len(jaxfd.detect(fitted(method), L[:rows]).score) == rows
-    assert blocks.compiled_sweep._cache_size() - before <= (0 if jax.default_backend() == "cpu" else 1)
+    assert blocks.compiled_sweep(True)._cache_size() - before <= (0 if jax.default_backend() == "cpu" else 1)
 
 
 @every_method

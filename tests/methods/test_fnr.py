@@ -76,7 +76,9 @@ def test_runs_shorter_than_the_filters():
 def test_working_memory_does_not_grow_with_the_recording():
     pipeline = fitted("fnr").pipeline
     shapes = (jax.ShapeDtypeStruct((count, 1024, 4), "float32") for count in (100, 1000))
-    short, long = (blocks.compiled_sweep.lower(pipeline, x, 0).compile().memory_analysis() for x in shapes)
+    short, long = (
+        blocks.compiled_sweep(False).lower(pipeline, x, 0).compile().memory_analysis() for x in shapes
+    )
     assert long.temp_size_in_bytes <= 1.05 * short.temp_size_in_bytes
 
 
