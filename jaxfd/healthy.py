@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfd import tall
+from jaxfd.inputs import filled
 from jaxfd.recording import Recording, listing
 from jaxfd.rows import Kept
 from jaxfd.stages.scale import WILD
@@ -83,8 +84,7 @@ def _check_count(rows: int, needed: int, shape: tuple[int, ...]) -> None:
 
 def _parted(run: Recording) -> np.ndarray:
     """The values with a row of NaN in each gap in time, so that no row is predicted across one."""
-    gaps = run.gaps()
-    return np.insert(run.values, gaps, np.nan, axis=0) if len(gaps) else run.values
+    return filled(run.values, run.gaps())[0]
 
 
 def _without_faults(run: Recording) -> Recording:

@@ -70,8 +70,12 @@ def rate_of(runs: list[Recording]) -> float:
 
 def unbroken(run: Recording) -> tuple[np.ndarray, np.ndarray]:
     """The values with rows of NaN in each gap in time, and where those rows are."""
-    before = fillers(run)
-    values = np.insert(run.values, before, np.nan, axis=0) if len(before) else run.values
+    return filled(run.values, fillers(run))
+
+
+def filled(values: np.ndarray, before: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values with a row of NaN ahead of each row in `before`, and where those rows of NaN are."""
+    values = np.insert(values, before, np.nan, axis=0) if len(before) else values
     return values, before + np.arange(len(before))
 
 

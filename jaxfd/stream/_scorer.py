@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxfd import blocks
 from jaxfd.device import by_platform
+from jaxfd.inputs import filled
 from jaxfd.model import Model
 from jaxfd.pieces import aligned
 from jaxfd.stream._programs import State, programs
@@ -43,8 +44,8 @@ class Scorer:
     def push(self, values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """The scores of the rows that are now final. `gaps` are the block's `inputs.fillers`."""
         if len(gaps):
-            values = np.insert(values, gaps, np.nan, axis=0)
-            self._unwanted = np.r_[self._unwanted, gaps + np.arange(len(gaps)) + self._delay]
+            values, inserted = filled(values, gaps)
+            self._unwanted = np.r_[self._unwanted, inserted + self._delay]
         scores = self._few(values) if 0 < len(values) <= FEW else self._many(values)
         if len(self._unwanted):
             now = self._unwanted < len(scores)
