@@ -9,11 +9,16 @@ import jax
 from jaxfd.device import by_platform
 
 OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+# XLA shares a kernel among cores by its size alone. In a loop over cached blocks, the hand-over outweighs the kernel.
+UNSPLIT = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
-def wide_jit(function: Callable[..., Any], **settings: Any) -> Callable[..., Any]:
+def wide_jit(
+    function: Callable[..., Any], options: dict[str, Any] | None = None, **settings: Any
+) -> Callable[..., Any]:
     """`jax.jit`, with wide vectors where it is the outermost transformation: only that one may give XLA options."""
-    plain, wide = jax.jit(function, **settings), jax.jit(function, compiler_options=OPTIONS, **settings)
+    plain = jax.jit(function, **settings)
+    wide = jax.jit(function, compiler_options=OPTIONS | (options or {}), **settings)
 
     @functools.wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
