@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from jaxfd.device import by_platform
 from jaxfd.operands import as_operand
-from jaxfd.wide import wide_jit
+from jaxfd.wide import UNSPLIT, wide_jit
 
 MAX_VALUES = 2**30
 MAX_TERMS = 2**38
@@ -121,7 +121,7 @@ def _each(function: Callable[..., jax.Array], samples: jax.Array, *scalars: jax.
     return lax.map(jax.checkpoint(one), flat, batch_size=batch_size).reshape(shape)
 
 
-@functools.partial(wide_jit, static_argnames="axis")
+@functools.partial(wide_jit, options=UNSPLIT, static_argnames="axis")
 def _silverman(sample: jax.Array, axis: int) -> jax.Array:
     def one(values: jax.Array) -> jax.Array:
         n = _count(values)
@@ -130,7 +130,7 @@ def _silverman(sample: jax.Array, axis: int) -> jax.Array:
     return _each(one, _checked_samples(sample, axis))
 
 
-@functools.partial(wide_jit, static_argnames=("axis", "cumulative"))
+@functools.partial(wide_jit, options=UNSPLIT, static_argnames=("axis", "cumulative"))
 def _evaluate(sample: jax.Array, x: jax.Array, bandwidth: Any, axis: int, cumulative: bool) -> jax.Array:
     def one(values: jax.Array, x: jax.Array, h: jax.Array, n: jax.Array) -> jax.Array:
         (total,) = _sums([_normal_cdf if cumulative else _normal_pdf], values, x, h)
@@ -142,7 +142,7 @@ def _evaluate(sample: jax.Array, x: jax.Array, bandwidth: Any, axis: int, cumula
     )
 
 
-@functools.partial(wide_jit, static_argnames="axis")
+@functools.partial(wide_jit, options=UNSPLIT, static_argnames="axis")
 def _quantile(sample: jax.Array, below: jax.Array, above: jax.Array, bandwidth: Any, axis: int) -> jax.Array:
     def one(values: jax.Array, below: jax.Array, above: jax.Array, h: Any = None) -> jax.Array:
         n = _count(values)
