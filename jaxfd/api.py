@@ -11,12 +11,14 @@ import numpy as np
 from jaxfd import blocks, inputs, location
 from jaxfd.events import Detection, Rule
 from jaxfd.healthy import Healthy, prepare
+from jaxfd.methods import blas
 from jaxfd.methods.base import Fitted, Progress, Task, check_whole, configure
 from jaxfd.model import Model
 from jaxfd.recording import Recording, by_position
 from jaxfd.stages import Chain, Scale, chain
 
 
+@blas.one_thread()
 def fit(
     healthy: Any,
     method: str = "cfan",
@@ -59,6 +61,7 @@ def fit(
     return _on_device(model)
 
 
+@blas.one_thread()
 def adapt(model: Model, healthy: Any, seed: int = 0, *, progress: Progress | None = None) -> Model:
     """A new model that also covers the condition of these healthy rows. It needs no earlier recording."""
     inputs.check_model(model)

@@ -12,6 +12,7 @@ from jax.sharding import Mesh
 from jaxfd import api, inputs
 from jaxfd.events import Detection, Rule
 from jaxfd.fleet import _structure, _training
+from jaxfd.methods import blas
 from jaxfd.methods.base import Progress
 from jaxfd.model import Model
 from jaxfd.sharding import batch
@@ -124,6 +125,7 @@ def detect(
     ]
 
 
+@blas.one_thread()  # The first fit to end would lift its limit from the others.
 def _fitted(jobs: Sequence[Callable[[], Model]], devices: Devices | None, progress: Progress | None) -> Fleet:
     named = [_naming(machine)(job) for machine, job in enumerate(jobs)]
     return Fleet(_training.together(named, _mesh(devices), progress))

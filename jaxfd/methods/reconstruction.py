@@ -98,7 +98,7 @@ class Reconstruction(Method):
                 f"{self.name}: training took the held-out error from {held_out[0]:.3g} to {held_out[-1]:.3g}; "
                 f"the checkpoint with an error of {held_out.min():.3g} is kept",
                 RuntimeWarning,
-                stacklevel=5,
+                stacklevel=6,
             )
 
 
