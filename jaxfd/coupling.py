@@ -9,12 +9,13 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from jaxfd.device import by_platform, matmul
+from jaxfd.device import by_platform, cores, matmul
 
 Pair = tuple[jax.Array, jax.Array]
 # One (kernel, bias) per layer: (..., out, in) and (..., out, 1). Leading axes stack networks of one shape.
 Weights = tuple[Pair, ...]
 
+APART = 2**21  # Terms of a product. A CPU does larger ones faster one by one than in a batch.
 SQUASHES = {"tanh": jnp.tanh, "sigmoid": jax.nn.sigmoid}
 
 
@@ -37,12 +38,12 @@ def forward(weights: Weights, x: jax.Array, context: jax.Array, squash: str) -> 
     """
     half = len(x) // 2
 
-    def couple(carry: Pair, own: Weights) -> tuple[Pair, None]:
-        kept, moved = jnp.split(carry[0], [half])
+    def couple(own: Weights, x: jax.Array, log_det: jax.Array, context: jax.Array) -> Pair:
+        kept, moved = jnp.split(x, [half])
         s, t = _scale_and_shift(own, kept, context, squash)
-        return (jnp.concatenate([moved * jnp.exp(s) + t, kept]), carry[1] + s.sum(axis=0)), None
+        return jnp.concatenate([moved * jnp.exp(s) + t, kept]), log_det + s.sum(axis=0)
 
-    z, log_det = _scan(couple, x, weights, reverse=False)
+    z, log_det = _each(couple, weights, x, context, reverse=False)
     return jnp.roll(z, len(weights[0][0]) * half, axis=0), log_det
 
 
@@ -50,32 +51,48 @@ def inverse(weights: Weights, z: jax.Array, context: jax.Array, squash: str) -> 
     """The input of `forward`, and the log-determinant of this direction, by eqs 18–19 and 22."""
     half = len(z) // 2
 
-    def uncouple(carry: Pair, own: Weights) -> tuple[Pair, None]:
-        moved, kept = jnp.split(carry[0], [len(z) - half])
+    def uncouple(own: Weights, z: jax.Array, log_det: jax.Array, context: jax.Array) -> Pair:
+        moved, kept = jnp.split(z, [len(z) - half])
         s, t = _scale_and_shift(own, kept, context, squash)
-        return (jnp.concatenate([kept, (moved - t) * jnp.exp(-s)]), carry[1] - s.sum(axis=0)), None
+        return jnp.concatenate([kept, (moved - t) * jnp.exp(-s)]), log_det - s.sum(axis=0)
 
-    return _scan(uncouple, jnp.roll(z, -len(weights[0][0]) * half, axis=0), weights, reverse=True)
+    return _each(uncouple, weights, jnp.roll(z, -len(weights[0][0]) * half, axis=0), context, reverse=True)
 
 
-def _scan(couple: Callable, x: jax.Array, weights: Weights, reverse: bool) -> Pair:
-    # A turn of a loop costs an accelerator more than a small coupling does.
-    unroll = by_platform(cpu=False, accelerator=True)
-    x = x.astype(jnp.result_type(x, weights[0][0]))
-    return jax.lax.scan(couple, (x, jnp.zeros_like(x[0])), weights, reverse=reverse, unroll=unroll)[0]
+def _each(
+    couple: Callable[..., Pair], weights: Weights, x: jax.Array, context: jax.Array, reverse: bool
+) -> Pair:
+    """Every coupling in turn. A large batch goes through each in blocks, whose hidden layers stay in the cache."""
+    # XLA shares a product among cores only when it is large.
+    rows, size = x.shape[1], by_platform(cpu=256 if cores() == 1 else 4096, accelerator=2**18)
+    x, whole = x.astype(jnp.result_type(x, weights[0][0])), rows <= 4 * size
+    if not whole:
+        padded = (jnp.pad(part, ((0, 0), (0, -rows % size))) for part in (x, context))
+        x, context = (part.reshape(len(part), -(-rows // size), size).swapaxes(0, 1) for part in padded)
+
+    def turn(carry: Pair, own: Weights) -> tuple[Pair, None]:
+        if whole:
+            return couple(own, *carry, context), None
+        return jax.lax.map(lambda block: couple(own, *block), (*carry, context)), None
+
+    # A turn of a loop costs more than a coupling of one row does, or on an accelerator than any small one.
+    unroll = by_platform(cpu=rows == 1, accelerator=True)
+    y, log_det = jax.lax.scan(
+        turn, (x, jnp.zeros_like(x[..., 0, :])), weights, reverse=reverse, unroll=unroll
+    )[0]
+    return (
+        (y, log_det)
+        if whole
+        else (y.swapaxes(0, 1).reshape(y.shape[1], -1)[:, :rows], log_det.ravel()[:rows])
+    )
 
 
 def _scale_and_shift(weights: Weights, kept: jax.Array, context: jax.Array, squash: str) -> Pair:
-    s, t = jax.vmap(perceptron, (0, None))(weights, jnp.concatenate([kept, context.astype(kept.dtype)]))
+    given = jnp.concatenate([kept, context.astype(kept.dtype)])
+    if by_platform(
+        cpu=max(kernel[0].size for kernel, _ in weights) * given.shape[1] > APART, accelerator=False
+    ):
+        s, t = (perceptron(tuple((k[i], b[i]) for k, b in weights), given) for i in range(2))
+    else:
+        s, t = jax.vmap(perceptron, (0, None))(weights, given)
     return SQUASHES[squash](s), t
-
-
-def in_blocks(direction: Callable, weights: Weights, x: jax.Array, context: jax.Array, squash: str) -> Pair:
-    """`forward` or `inverse` over a batch of any size, with hidden layers that stay in the cache."""
-    rows, size = x.shape[1], by_platform(cpu=256, accelerator=2**18)
-    if rows <= 4 * size:
-        return direction(weights, x, context, squash)
-    both = jnp.pad(jnp.concatenate([x, context]), ((0, 0), (0, -rows % size)))
-    blocks = both.reshape(len(both), -1, size).swapaxes(0, 1)
-    y, log_det = jax.lax.map(lambda b: direction(weights, b[: len(x)], b[len(x) :], squash), blocks)
-    return y.swapaxes(0, 1).reshape(len(x), -1)[:, :rows], log_det.ravel()[:rows]

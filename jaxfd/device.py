@@ -1,5 +1,6 @@
 """What differs between a CPU and an accelerator."""
 
+import os
 from typing import TypeVar
 
 import jax
@@ -11,6 +12,11 @@ T = TypeVar("T")
 def by_platform(*, cpu: T, accelerator: T) -> T:
     """Pick a block size or a formulation for the default backend. Both must give the same result."""
     return cpu if jax.default_backend() == "cpu" else accelerator
+
+
+def cores() -> int:
+    """How many of the CPU's cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def matmul(a: jax.Array, b: jax.Array) -> jax.Array:

@@ -111,9 +111,7 @@ class CouplingFlow(nn.Module):
             )
         batch, weights = x.shape[:-1], self.weights()
         context = jnp.broadcast_to(context, (*batch, self.context)).reshape(math.prod(batch), self.context)
-        y, log_det = coupling.in_blocks(
-            direction, weights, x.reshape(-1, self.features).T, context.T, self.squash
-        )
+        y, log_det = direction(weights, x.reshape(-1, self.features).T, context.T, self.squash)
         return y.T.reshape(x.shape), log_det.reshape(batch)
 
 

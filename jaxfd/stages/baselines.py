@@ -42,7 +42,7 @@ class CycleResidual(_Residual, Stage):
 
     @staticmethod
     def reconstruct(weights: coupling.Weights, x: jax.Array) -> jax.Array:
-        return coupling.in_blocks(coupling.forward, weights, x, x[:0], "sigmoid")[0]
+        return coupling.forward(weights, x, x[:0], "sigmoid")[0]
 
 
 class VaeResidual(_Residual, Stage):

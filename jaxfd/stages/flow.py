@@ -50,4 +50,4 @@ class Flow(Stage):
         u = u[:, HISTORY:]
         context = matmul(self.whiten, history_features(signal) - self.mean[:, None])
         context = jnp.clip(context, self.low[:, None], self.high[:, None])
-        return jnp.concatenate([u, coupling.in_blocks(coupling.forward, self.weights, u, context, "tanh")[0]])
+        return jnp.concatenate([u, coupling.forward(self.weights, u, context, "tanh")[0]])

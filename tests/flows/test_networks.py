@@ -7,6 +7,7 @@ import pytest
 from flax import serialization
 from scipy import stats
 
+from jaxfd import coupling
 from jaxfd.flows import CouplingFlow, CycleFlow
 from jaxfd.reference import cfan as reference
 
@@ -41,9 +42,11 @@ def test_round_trip_and_log_determinant(flow):
     np.testing.assert_allclose(back_log_det, -log_det, atol=1e-4)
 
 
-def test_a_large_batch_of_any_shape_equals_the_reference():
-    flow = CouplingFlow(5, context=2, hidden=(8, 8))
-    params, x, context = drawn(flow, (3, 701))
+@pytest.mark.parametrize(("cores", "hidden"), [(1, 8), (1, 96), (2, 24)])
+def test_a_large_batch_of_any_shape_equals_the_reference(cores, hidden, monkeypatch):
+    monkeypatch.setattr(coupling, "cores", lambda: cores)
+    flow = CouplingFlow(5, context=2, hidden=(hidden, hidden))
+    params, x, context = drawn(flow, (3, 5701))
     z, log_det = reference.couplings(
         flow.apply(params, method="weights"), x.reshape(-1, 5).astype(float), context.reshape(-1, 2)
     )
