@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from jaxfd.device import by_platform, matmul
 from jaxfd.stages.base import Count, remember
 
 RECENT = 512
 SPARSEST = 4
+SIDE = 64
 
 
 def reach(memory: int) -> int:
@@ -46,12 +49,12 @@ def close_up(recent: Recent, x: jax.Array, count: Count) -> tuple[Recent, Closed
     history, flags = remember(recent.judged, judged[None].astype(jnp.float32), count)
 
     def staying() -> jax.Array:
-        known = flags[0, :RECENT].sum() + jnp.cumsum(flags[0, RECENT:] - flags[0, :size])
+        known = flags[0, :RECENT].sum() + _running(flags[0, RECENT:] - flags[0, :size])
         return (judged | (known < RECENT / SPARSEST)) & (rows < given)
 
     def moved() -> Closed:
         stays = staying()
-        rank = jnp.cumsum(stays, dtype=jnp.int32) - 1
+        rank = _running(stays) - 1
         order = jnp.zeros_like(rank).at[jnp.where(stays, rank, size)].set(rows, mode="drop")
         # A gather of whole columns would have XLA transpose `x` in the other branch too.
         places = order[None] + size * jnp.arange(features, dtype=jnp.int32)[:, None]
@@ -64,3 +67,12 @@ def close_up(recent: Recent, x: jax.Array, count: Count) -> tuple[Recent, Closed
     if size <= 1:
         return Recent(history), Closed(x, staying().sum(dtype=jnp.int32), rows)
     return Recent(history), jax.lax.cond(jnp.all(judged | (rows >= given)), in_place, moved)
+
+
+def _running(steps: jax.Array) -> jax.Array:
+    """`cumsum` of −1, 0 and 1. For a block, a CPU compiles three products far sooner than the kernels of a `cumsum`."""
+    if by_platform(cpu=len(steps) % SIDE or len(steps) > 4 * SIDE**2, accelerator=True):
+        return jnp.cumsum(steps, dtype=jnp.int32)
+    grid, ones = steps.reshape(-1, SIDE).astype(jnp.float32), np.ones((SIDE, SIDE), np.float32)
+    earlier = np.tri(len(grid), k=-1, dtype=np.float32)
+    return (matmul(grid, np.triu(ones)) + matmul(matmul(earlier, grid), ones)).ravel().astype(jnp.int32)
