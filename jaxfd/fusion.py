@@ -20,7 +20,7 @@ ONE_THREAD = {
 }
 
 
-def jit_brief(function: Callable[..., Any], **options: Any) -> Any:
+def jit_brief(function: Callable[..., Any], options: dict[str, Any] | None = None, **settings: Any) -> Any:
     """`jax.jit` for a function of microseconds, which waking a thread would double. Call it outside any other `jit`.
 
     A CPU hands all but the tiniest programs to a worker thread, unless they can call back into Python. So this one
@@ -34,9 +34,10 @@ def jit_brief(function: Callable[..., Any], **options: Any) -> Any:
         return jax.tree.unflatten(tree, [*others, same])
 
     if by_platform(cpu=False, accelerator=True):
-        return jax.jit(function, **options)
+        return jax.jit(function, **settings)
     handed_over = jax.config.read("jax_cpu_enable_async_dispatch")
-    return jax.jit(on_this_thread if handed_over else function, compiler_options=ONE_THREAD, **options)
+    chosen = on_this_thread if handed_over else function
+    return jax.jit(chosen, compiler_options=ONE_THREAD | (options or {}), **settings)
 
 
 def unfused(function: Callable[..., Any], *args: Any) -> Any:

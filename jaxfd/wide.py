@@ -22,12 +22,15 @@ def wide_jit(
 
     @functools.wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
-        current, outermost = _trace_states()
-        return by_platform(cpu=wide if current() == outermost else plain, accelerator=plain)(
-            *args, **keywords
-        )
+        return by_platform(cpu=wide if untraced() else plain, accelerator=plain)(*args, **keywords)
 
     return call
+
+
+def untraced() -> bool:
+    """Whether the caller runs outside every transformation."""
+    current, outermost = _trace_states()
+    return bool(current() == outermost)
 
 
 @functools.cache
