@@ -5,7 +5,8 @@ several times slower.
 """
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +14,13 @@ import numpy as np
 from jax import lax
 
 from jaxfd.device import by_platform
-from jaxfd.fusion import unfused
+from jaxfd.fusion import jit_brief, unfused
 from jaxfd.wavelets._signal import extend, samples_at, time_last
-from jaxfd.wide import wide_jit
+from jaxfd.wide import OPTIONS, UNSPLIT, untraced, wide_jit
 
 SCRATCH_BYTES = 2**24
+# Waking a thread shows beside the work on fewer samples than the first; sharing each level, than the second.
+BRIEF_SAMPLES, SHARED_SAMPLES = 2**18, 2**21
 
 
 class Filters(NamedTuple):
@@ -29,7 +32,22 @@ class Filters(NamedTuple):
     rec_hi: tuple[float, ...]
 
 
-@functools.partial(wide_jit, static_argnums=(1, 2, 3, 4))
+def _jit_by_size(function: Callable[..., Any], split: bool, **settings: Any) -> Callable[..., Any]:
+    """`wide_jit`, on as many threads as pay: the caller's, one worker or, if `split`, all."""
+    brief = functools.cache(lambda: jit_brief(function, OPTIONS, **settings))
+    single = wide_jit(function, UNSPLIT, **settings)
+    shared = wide_jit(function, **settings) if split else single
+
+    def call(data: Any, *static: Any) -> Any:
+        samples = sum(array.size for array in jax.tree.leaves(data))
+        if samples <= BRIEF_SAMPLES and untraced():
+            return brief()(data, *static)
+        return (shared if samples > SHARED_SAMPLES else single)(data, *static)
+
+    return call
+
+
+@functools.partial(_jit_by_size, split=False, static_argnums=(1, 2, 3, 4))
 def decompose(x: jax.Array, filters: Filters, mode: str, level: int, axis: int) -> list[jax.Array]:
     def pyramid(approximation: jax.Array) -> list[jax.Array]:
         details = []
@@ -45,7 +63,7 @@ def decompose(x: jax.Array, filters: Filters, mode: str, level: int, axis: int) 
     return [jnp.moveaxis(band, -1, axis) for band in bands]
 
 
-@functools.partial(wide_jit, static_argnums=(1, 2, 3))
+@functools.partial(_jit_by_size, split=True, static_argnums=(1, 2, 3))
 def reconstruct(bands: list[jax.Array], filters: Filters, periodized: bool, axis: int) -> jax.Array:
     x = time_last(bands[0], axis)
     for band in bands[1:]:
@@ -71,7 +89,9 @@ def _analyse(x: jax.Array, filters: Filters, mode: str) -> list[jax.Array]:
         middle = (
             [_halve(x[..., 2 * first + shift - taps + 1 : 2 * last + shift - 1], h)] if last > first else []
         )
-        bands.append(jnp.concatenate([ends[..., :first], *middle, ends[..., first:]], -1))
+        # JAX 0.10 joins along the last axis in a pass of its own, and along any other as it computes.
+        columns = [part[..., None] for part in (ends[..., :first], *middle, ends[..., first:])]
+        bands.append(jnp.concatenate(columns, -2)[..., 0])
     return bands
 
 
