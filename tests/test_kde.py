@@ -13,6 +13,7 @@ from jaxfd.reference import kde as reference
 
 # The short sample is sorted. The long one goes through the histograms and more than one block.
 SHORT, LONG = 250, 40_001
+HUGE = 9 * 30_000  # With a bandwidth given, the search starts from a guess, made from every ninth value.
 EPS = np.finfo("float32").eps
 KINDS = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -50,6 +51,28 @@ def test_quantile_and_bandwidth_match_the_reference(kind, n):
     assert float(kde.silverman(sample)) == pytest.approx(h, rel=1e-5, abs=0)
     for q in [1e-9, 0.02, 0.5, 0.98, 0.999, 1 - 1e-9]:
         assert_is_the_quantile(float(kde.quantile(sample, q)), sample, q, h)
+
+
+def every_ninth(sample, value):
+    return np.where(np.arange(len(sample)) % 9, sample, np.float32(value))
+
+
+@pytest.mark.parametrize(
+    ("kind", "arrange"),
+    [
+        ("chi-squared", np.copy),
+        ("missing", np.copy),
+        ("mostly tied", np.copy),
+        ("cauchy", np.sort),
+        ("normal", lambda sample: every_ninth(sample, 1.7)),
+        ("normal", lambda sample: every_ninth(sample, 1e30)),
+        ("normal", lambda sample: every_ninth(sample, np.nan)),
+    ],
+)
+def test_a_good_or_bad_guess_leads_to_the_quantile(kind, arrange):
+    sample = arrange(draw(kind, HUGE))
+    for q, h in [(1e-9, 0.1), (0.02, 0.1), (0.5, 1.0), (0.98, 0.06), (0.98, 1e-4)]:
+        assert_is_the_quantile(float(kde.quantile(sample, q, h)), sample, q, h)
 
 
 @settings(max_examples=100, deadline=None, derandomize=True, database=None)
@@ -97,6 +120,7 @@ def test_a_limit_in_a_gap_stays_by_the_values_below_it():
     sample = np.append(draw("normal", SHORT - 5), np.full(5, 1e30, "float32"))
     assert 2 < kde.quantile(sample, 0.98) < 7
     assert 2 < reference.quantile(sample, 0.98) < 7
+    assert 3 < kde.quantile(every_ninth(draw("normal", HUGE), 50), 8 / 9, 0.5) < 9
 
 
 @pytest.mark.parametrize("value", [0.0, 1300.0, -1e30])
