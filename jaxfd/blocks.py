@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxfd import tall, wide
-from jaxfd.device import by_platform
+from jaxfd.device import by_platform, cores
 from jaxfd.pieces import aligned
 from jaxfd.stages.base import Carry, Count, Stage, parts
 from jaxfd.stages.holes import reach
@@ -46,21 +45,23 @@ def sweep_host(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """
     size = block_rows(x.shape[1], stage.delay)
     before = -(-reach(stage.memory) // size) * size
-    pieces = min(by_platform(cpu=_cores(), accelerator=1), len(x) // max(PIECE, 2 * before))
+    pieces = min(by_platform(cpu=cores(), accelerator=1), len(x) // max(PIECE, before))
+    short = len(x) + stage.delay <= capacity(0)
     if pieces < 2 or not _forgets(stage):
-        return _sweep_piece(stage, x, centre)
+        return _sweep_piece(stage, x, centre, short)
     own = -(-(len(x) - before) // (pieces * size)) * size
 
     def outputs(start: int) -> np.ndarray:
-        piece = _sweep_piece(stage, x[start : start + before + own + stage.delay], centre)
+        piece = _sweep_piece(stage, x[start : start + before + own + stage.delay], centre, short)
         return piece[before if start else 0 : before + own]
 
-    with ThreadPoolExecutor(pieces) as pool:
-        return np.concatenate(list(pool.map(outputs, range(0, len(x) - before, own))))
+    return np.concatenate(list(_threads().map(outputs, range(0, len(x) - before, own))))
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+@functools.cache
+def _threads() -> ThreadPoolExecutor:
+    """Kept between calls: a new thread, with its fresh memory, costs as much as ten thousand rows."""
+    return ThreadPoolExecutor(cores(), "jaxfd")
 
 
 def _forgets(stage: Stage) -> bool:
@@ -68,14 +69,14 @@ def _forgets(stage: Stage) -> bool:
     return all(type(part).step.__module__.startswith("jaxfd.stages.") for part in parts(stage))
 
 
-def _sweep_piece(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
+def _sweep_piece(stage: Stage, x: np.ndarray, centre: np.ndarray, short: bool) -> np.ndarray:
     rows = len(x) + stage.delay
-    buffer = aligned((capacity(rows), x.shape[1]))
+    buffer = aligned((capacity(0 if short else max(rows, capacity(0) + 1)), x.shape[1]))
     subtract(x, centre, buffer[: len(x)])
     size = min(block_rows(x.shape[1], stage.delay), len(buffer))
     blocks = -(-rows // size)
     buffer[len(x) : blocks * size] = np.nan
-    program = compiled_sweep(len(buffer) == capacity(0))
+    program = compiled_sweep(short)
     with jax.core.eval_context():  # The caller may be tracing, with these rows as constants.
         outputs = np.asarray(program(stage, buffer.reshape(-1, size, x.shape[1]), blocks))
     return outputs.reshape(len(buffer), -1)[stage.delay : rows]
@@ -116,7 +117,7 @@ def compiled_sweep(short: bool) -> Any:
     """`sweep_prefix`, jitted. A `short` recording waits far longer for the compiler than for its scores."""
     # These older emitters take half the time, and some of their kernels run a third slower. JAX 0.11 drops them.
     quick = {"xla_cpu_use_fusion_emitters": False} if short and jax.__version_info__ < (0, 11) else {}
-    return jax.jit(sweep_prefix, compiler_options=wide.OPTIONS | quick)
+    return jax.jit(sweep_prefix, compiler_options=wide.OPTIONS | wide.UNSPLIT | quick)
 
 
 def advance(

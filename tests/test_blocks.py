@@ -37,7 +37,7 @@ def test_scores_do_not_depend_on_the_cores(method, monkeypatch):
     x[np.random.default_rng(0).random(len(x)) < 0.02 / (1 + model.delay), 0] = np.nan
     found = []
     for cores in (1, 2, 3):
-        monkeypatch.setattr(blocks, "_cores", lambda cores=cores: cores)
+        monkeypatch.setattr(blocks, "cores", lambda cores=cores: cores)
         found.append(blocks.sweep_host(model.pipeline, x, np.asarray(model.centre)))
     assert np.isfinite(found[0]).mean() > 0.3
     np.testing.assert_array_equal(found[1], found[0])
@@ -45,13 +45,13 @@ def test_scores_do_not_depend_on_the_cores(method, monkeypatch):
 
 
 def test_a_piece_reads_the_rows_after_it(monkeypatch):
-    monkeypatch.setattr(blocks, "_cores", lambda: 3)
+    monkeypatch.setattr(blocks, "cores", lambda: 3)
     x = np.arange(100_000.0)[:, None]
     np.testing.assert_array_equal(blocks.sweep_host(Ahead(), x, np.zeros(1))[3:-3], 2 * x[3:-3])
 
 
 def test_a_stage_with_its_own_state_sees_the_whole_recording(monkeypatch):
-    monkeypatch.setattr(blocks, "_cores", lambda: 4)
+    monkeypatch.setattr(blocks, "cores", lambda: 4)
     totals = blocks.sweep_host(Total(), np.ones((100_000, 1)), np.zeros(1))
     np.testing.assert_array_equal(totals[:, 0], np.arange(1, 100_001))
 
