@@ -117,8 +117,7 @@ def _place(job: Job) -> tuple[Callable[..., Any], Any]:
     mesh = Mesh(np.array(jax.devices()), ("batch",))
     batch = PartitionSpec("batch")
     specs = tuple(batch if i in job.sharded else PartitionSpec() for i in range(len(job.args)))
-    # Training and the simulator start their loops from constants, which the check of varying axes refuses.
-    function = jax.jit(jax.shard_map(job.ours, mesh=mesh, in_specs=specs, out_specs=batch, check_vma=False))
+    function = jax.jit(jax.shard_map(job.ours, mesh=mesh, in_specs=specs, out_specs=batch))
     return function, tuple(NamedSharding(mesh, spec) for spec in specs)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from jaxfd.device import by_platform, cores, matmul
+from jaxfd.device import by_platform, cores, matmul, varying
 
 Pair = tuple[jax.Array, jax.Array]
 # One (kernel, bias) per layer: (..., out, in) and (..., out, 1). Leading axes stack networks of one shape.
@@ -77,14 +77,11 @@ def _each(
 
     # A turn of a loop costs more than a coupling of one row does, or on an accelerator than any small one.
     unroll = by_platform(cpu=rows == 1, accelerator=True)
-    y, log_det = jax.lax.scan(
-        turn, (x, jnp.zeros_like(x[..., 0, :])), weights, reverse=reverse, unroll=unroll
-    )[0]
-    return (
-        (y, log_det)
-        if whole
-        else (y.swapaxes(0, 1).reshape(y.shape[1], -1)[:, :rows], log_det.ravel()[:rows])
-    )
+    start = varying((x, jnp.zeros_like(x[..., 0, :])), (weights, x, context))
+    (y, log_det), _ = jax.lax.scan(turn, start, weights, reverse=reverse, unroll=unroll)
+    if whole:
+        return y, log_det
+    return y.swapaxes(0, 1).reshape(y.shape[1], -1)[:, :rows], log_det.ravel()[:rows]
 
 
 def _scale_and_shift(weights: Weights, kept: jax.Array, context: jax.Array, squash: str) -> Pair:

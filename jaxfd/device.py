@@ -1,7 +1,7 @@
-"""What differs between a CPU and an accelerator."""
+"""What differs between a CPU and an accelerator, and between one device and the next."""
 
 import os
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -22,3 +22,13 @@ def cores() -> int:
 def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
     """`a @ b` in full float32. Accelerators default to TF32 or bfloat16, which moves false-alarm rates."""
     return jnp.matmul(a, b, precision="highest")
+
+
+def varying(carry: T, inputs: Any) -> T:
+    """A loop's first carry. Under `shard_map`, it must already differ between devices wherever `inputs` do."""
+
+    def axes(leaf: Any) -> frozenset[Any]:
+        return jax.typeof(leaf).manual_axis_type.varying
+
+    wanted = frozenset().union(*map(axes, jax.tree.leaves(inputs)))
+    return jax.tree.map(lambda leaf: jax.lax.pcast(leaf, tuple(wanted - axes(leaf)), to="varying"), carry)

@@ -12,7 +12,7 @@ import numpy as np
 import optax
 
 from jaxfd import trainer
-from jaxfd.device import by_platform
+from jaxfd.device import by_platform, varying
 
 Params = Any
 Losses = dict[str, jax.Array]
@@ -227,6 +227,6 @@ def _advance(
         so_far = Training(best, losses, curve, best_step, steps, ~jnp.isfinite(check + weights.sum()))
         return _State(weights, averaged, optimiser, state.key, so_far)
 
-    state = jax.lax.while_loop(running, round_of_steps, state)
+    state = jax.lax.while_loop(running, round_of_steps, varying(state, (state, rows, count, validation)))
     run = state.so_far
     return state, run._replace(params=_params(objective, jnp.where(run.diverged, jnp.nan, run.params)))

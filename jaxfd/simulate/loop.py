@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxfd.device import varying
 from jaxfd.simulate import line_control, motor_control, pwm
 from jaxfd.simulate.drive import CHANNELS, PERIOD, RATE, Drive
 from jaxfd.simulate.line_control import LineControl
@@ -86,6 +87,7 @@ def advance(
     """Simulate the rows of `inputs`. `noise` is (time, 7) and standard normal."""
     healthy = jnp.stack([drive.current_noise if name[0] == "i" else drive.voltage_noise for name in CHANNELS])
     error = inputs.sensor_offset + jnp.sqrt(healthy[None] ** 2 + inputs.sensor_noise**2) * noise
+    state = varying(state, (drive, state, inputs, noise))
     return lax.scan(partial(_row, drive, substeps), state, inputs._replace(sensor_offset=error))
 
 

@@ -11,7 +11,7 @@ import pytest
 from jax.sharding import NamedSharding, PartitionSpec
 
 import jaxfd
-from jaxfd import flows, sharding
+from jaxfd import flows, sharding, simulate
 from jaxfd.reference import detector as reference
 from jaxfd.stages import Chain, Stage
 from tests import signals
@@ -66,6 +66,30 @@ def test_score_inside_a_users_shard_map(method):
         jax.jit(score)(model, x),
         np.concatenate([reference.score(model, half) for half in np.split(X[:5000], 2)]),
     )
+
+
+def trained(seed, rows):
+    objective = flows.CycleFlow(flows.CouplingFlow(4, hidden=(4,), couplings=2), (4,))
+    return flows.train(
+        objective, jax.random.key(seed), rows, rows, flows.Schedule(steps=20, every=10)
+    ).validation
+
+
+def simulated(seed, rows):
+    inputs = simulate.inputs(0.001)
+    return simulate.trace(inputs._replace(load=inputs.load + 100 * rows[0, 0]), seed).torque
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("job", [trained, simulated])
+@pytest.mark.parametrize("axes", [(0, None), (None, 0)])
+def test_each_device_of_a_users_shard_map_works_alone(job, axes):
+    batch = (np.arange(2), X[200:400].reshape(2, 100, 4))
+    args = [arg[1] if axis is None else arg for arg, axis in zip(batch, axes, strict=True)]
+    specs = tuple(PartitionSpec() if axis is None else PartitionSpec("runs") for axis in axes)
+    mesh, each = jax.sharding.Mesh(jax.devices()[:2], ("runs",)), jax.vmap(job, axes)
+    shared = jax.shard_map(each, mesh=mesh, in_specs=specs, out_specs=PartitionSpec("runs"))
+    close(jax.jit(shared)(*args), jax.jit(each)(*args))
 
 
 @pytest.mark.slow
