@@ -14,6 +14,7 @@ from tests.signals import METHODS, machine
 
 FOLDERS = sorted((Path(__file__).parent / "released").iterdir())
 MODELS = [path for folder in FOLDERS for path in sorted(folder.glob("model-*.npz"))]
+STREAMS = [path for folder in FOLDERS for path in sorted(folder.glob("stream*.npz"))]
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -26,15 +27,20 @@ def test_a_model_gives_its_scores(path):
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_a_model_adapts_a_library_names_and_a_stream_resumes(folder):
+def test_a_model_adapts_and_a_library_names(folder):
     assert {path.stem for path in folder.glob("model-*")} >= {f"model-{method}" for method in METHODS}
     expected = np.load(folder / "expected.npz")
     x = expected["x"]
     adapted = jaxfd.adapt(jaxfd.load(folder / "model-linear.npz"), machine(600, load=0.5))
     assert jaxfd.detect(adapted, machine(600, seed=1, load=0.5)).alarm.mean() < 0.05
     assert jaxfd.isolate(jaxfd.load(folder / "library.npz"), x, rows=slice(700, 900)).nearest == "offset"
-    resumed = jaxfd.Stream.load(folder / "stream.npz").push(x[750:])
-    np.testing.assert_allclose(resumed.score, expected["model-linear"][750:], rtol=5e-3, atol=5e-3)
+
+
+@pytest.mark.parametrize("path", STREAMS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_stream_resumes(path):
+    expected, stream = np.load(path.with_name("expected.npz")), jaxfd.Stream.load(path)
+    scores = expected[f"model-{stream.model.method}"]
+    np.testing.assert_allclose(stream.push(expected["x"][750:]).score, scores[750:], rtol=5e-3, atol=5e-3)
 
 
 def write(folder):
