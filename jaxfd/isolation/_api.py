@@ -9,12 +9,10 @@ import numpy as np
 
 from jaxfd import inputs
 from jaxfd.isolation._library import Library, build
-from jaxfd.isolation._rows import FaultRows, fault_rows, outputs
+from jaxfd.isolation._rows import FaultRows, fault_rows, outputs, signal_stage
 from jaxfd.isolation._signature import signature
 from jaxfd.isolation._whitening import whitening
 from jaxfd.model import Model
-from jaxfd.recording import Recording
-from jaxfd.stages import Predict, Stage, chain
 
 FEATURES = ("all", "statistics", "sigmoid")
 MAX_CHANNELS = 128
@@ -73,14 +71,16 @@ def learn_faults(model: Model, faults: Mapping[str, Any], *, features: str = "al
         )
 
     kinds, titles, recordings = zip(*examples, strict=True)
-    found = [fault_rows(model, run) for run in recordings]
+    whiten = dataclasses.replace(model.locators[-1], keeps_input=True)
+    found = [fault_rows(model, whiten, run) for run in recordings]
     for title, fault in zip(titles, found, strict=True):
         _check_rows(title, int(np.sum(fault.chosen & ~np.isnan(fault.ratios.sum(axis=1)))), FEWEST_ROWS)
-    whiten = dataclasses.replace(model.locators[-1], keeps_input=True)
     if not whiten.memory:  # The method does not predict rows from earlier ones.
-        scaled = [outputs(_scale(model), model, run, 0, len(run)) for run in recordings]
-        whiten = whitening(scaled, [fault.chosen for fault in found])
-    rows = [_features(model, whiten, features, *pair) for pair in zip(recordings, found, strict=True)]
+        whiten = whitening([fault.signals[:, d:] for fault in found], [fault.chosen for fault in found])
+        for i, run in enumerate(recordings):
+            (signals,) = outputs([signal_stage(model, whiten)], model, run, 0, len(run))
+            found[i] = found[i]._replace(signals=signals)
+    rows = [_features(fault, features) for fault in found]
     for title, x in zip(titles, rows, strict=True):
         _check_rows(title, len(x), FEWEST_ROWS // 2)
     return build(model, tuple(faults), features, whiten, np.array(kinds), rows)
@@ -96,8 +96,8 @@ def isolate(library: Library, x: Any, *, rows: slice | None = None) -> Isolation
     model = library.model
     run = inputs.for_model(model, x)
     event = None if rows is None else _span(rows, len(run))
-    fault = fault_rows(model, run, event)
-    features = _features(model, library.whiten, library.features, run, fault)
+    fault = fault_rows(model, library.whiten, run, event)
+    features = _features(fault, library.features)
     _check_rows("the recording", len(features), 1)
 
     query = signature(features, len(model.channels))
@@ -127,15 +127,10 @@ def _span(rows: Any, length: int) -> tuple[int, int]:
     raise ValueError(f"rows must be a slice(start, stop) within the {length:,} rows given, got {rows!r}")
 
 
-def _scale(model: Model) -> Stage:
-    return model.pipeline.stages[0]
-
-
-def _features(model: Model, whiten: Predict, features: str, run: Recording, fault: FaultRows) -> np.ndarray:
+def _features(fault: FaultRows, features: str) -> np.ndarray:
     """The whitened signal, the signal and the mapped statistics, in the fault's rows that can be judged."""
-    signals = outputs(chain(_scale(model), whiten), model, run, fault.start, fault.start + len(fault.chosen))
     mapped = 1 / (1 + np.exp(-fault.ratios)) if features == "sigmoid" else np.log1p(fault.ratios)
-    signals, mapped = (_known(part, fault.chosen) for part in (signals, mapped))
+    signals, mapped = (_known(part, fault.chosen) for part in (fault.signals, mapped))
     # A detector with long edges judges fewer rows than the filter does. Repeating them keeps their moments.
     rows = len(signals) if len(mapped) else 0
     return np.hstack([signals[:rows], np.resize(mapped, (rows, mapped.shape[1]))])

@@ -3,9 +3,12 @@
 import dataclasses
 import functools
 import itertools
+import math
 from typing import NamedTuple
 
+import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxfd.isolation._signature import (
     VIEWS,
@@ -77,7 +80,8 @@ class Library:
         The wide threshold admits other sizes of a fault. It could also admit no fault at all, so it holds only
         where the query's spectrum is clearly nearer to the template's than to the usual one.
         """
-        found, rows = _against(query, self._with_usual, self.usual)
+        rows = shared_rows(query, self.templates)
+        found = _against(query, *self._on_device, rows)
         z = found / (_at(rows, self.lengths, self.noise) + self.scatter)
         narrow, wide = _at(rows, self.lengths, self.limits) * self.doubts
         spectral = _spectral(z)
@@ -100,8 +104,8 @@ class Library:
         return [telltale(self.templates, self.usual, self.kinds == kind) for kind in range(len(self.names))]
 
     @functools.cached_property
-    def _with_usual(self) -> Signature:
-        return with_usual(self.templates, self.usual)
+    def _on_device(self) -> tuple[Signature, jax.Array]:
+        return jax.device_put((with_usual(self.templates, self.usual), self.usual))
 
     def isolatability(self) -> list[Pair]:
         """Every pair of faults, and whether the examples show that they can be told apart."""
@@ -137,8 +141,10 @@ def build(
     lengths, noise = _noise(examples, len(model.channels), usual)
 
     extended = with_usual(templates, usual)
-    found, shared = zip(*(_against(query, extended, usual) for query in signatures), strict=True)
-    found = np.array(found)[:, :-1]
+    shared = [shared_rows(query, templates) for query in signatures]
+    found = np.array(
+        [_against(q, extended, usual, rows) for q, rows in zip(signatures, shared, strict=True)]
+    )[:, :-1]
     expected = np.array([_at(rows, lengths, noise) for rows in shared])[:, None]
     excess = np.maximum(found - expected, 0)
     excess[np.diag_indices(len(kinds))] = np.inf
@@ -168,10 +174,9 @@ def build(
     )
 
 
-def _against(query: Signature, templates: Signature, usual: np.ndarray) -> tuple[np.ndarray, float]:
-    """The divergence from each template, (example, view), and the rows that it rests on."""
-    rows = shared_rows(query, templates)
-    return np.asarray(compare(Signature(*(x[None] for x in query)), templates, usual, rows), np.float64), rows
+def _against(query: Signature, templates: Signature, usual: ArrayLike, rows: float) -> np.ndarray:
+    """The divergence from each template, (example, view)."""
+    return np.asarray(compare(Signature(*(x[None] for x in query)), templates, usual, rows), np.float64)
 
 
 def _pooled(z: np.ndarray, features: str) -> np.ndarray:
@@ -203,9 +208,9 @@ def _nearest(distances: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.n
 
 def _at(rows: float, lengths: np.ndarray, table: np.ndarray) -> np.ndarray:
     """The row of a table, (length, ...), for this many rows: a power law between its neighbours."""
-    places = np.arange(len(lengths))
-    weights = np.maximum(1 - np.abs(np.interp(np.log(rows), np.log(lengths), places) - places), 0)
-    return np.exp(np.tensordot(weights, np.log(table), 1))
+    place = float(np.interp(math.log(rows), np.log(lengths), np.arange(len(lengths))))
+    below, above = table[math.floor(place)], table[math.ceil(place)]
+    return below * (above / below) ** (place % 1)
 
 
 def _noise(examples: list[np.ndarray], channels: int, usual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxfd import blocks, inputs
+from jaxfd import blocks, inputs, wide
 from jaxfd.api import detect
 from jaxfd.events import Event
 from jaxfd.findings import FalseAlarms
+from jaxfd.fusion import ONE_THREAD
 from jaxfd.model import Model
 from jaxfd.recording import Recording
-from jaxfd.stages import Limits, Stage, chain
+from jaxfd.stages import Limits, Predict, Stage, chain
 from jaxfd.stages.base import conditions
 from jaxfd.stages.limits import widen
 
@@ -39,51 +40,69 @@ def detectors(model: Model) -> list[Detector]:
     return found
 
 
-def outputs(stage: Stage, model: Model, run: Recording, start: int, stop: int) -> np.ndarray:
-    """The stage's output for these rows, which reads only as much of the run as they depend on."""
-    first = max(start - stage.memory, 0)
-    values, inserted = inputs.unbroken(run[first : stop + stage.delay])
-    sweep = _one_block if len(values) + stage.delay <= SHORT else blocks.sweep_host
-    result = sweep(stage, values, np.asarray(model.centre))
-    return (np.delete(result, inserted, axis=0) if len(inserted) else result)[start - first : stop - first]
+def outputs(stages: list[Stage], model: Model, run: Recording, start: int, stop: int) -> list[np.ndarray]:
+    """Each stage's output for these rows, which reads only as much of the run as they depend on."""
+    first, delay = max(start - max(stage.memory for stage in stages), 0), max(stage.delay for stage in stages)
+    (values, inserted), centre = inputs.unbroken(run[first : stop + delay]), np.asarray(model.centre)
+    if len(values) + delay <= SHORT:
+        results = _sweep_short(stages, values, centre)
+    else:
+        results = [blocks.sweep_host(stage, values, centre) for stage in stages]
+    return [
+        (np.delete(y, inserted, axis=0) if len(inserted) else y)[start - first : stop - first]
+        for y in results
+    ]
 
 
-def _one_block(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """`blocks.sweep_host` for the few rows of an event, without the buffers of a long recording."""
+def _sweep_short(stages: list[Stage], x: np.ndarray, centre: np.ndarray) -> list[np.ndarray]:
+    """`blocks.sweep_host` for the few rows of an event: one small block, and one dispatch for all the stages."""
     block = np.full((SHORT, x.shape[1]), np.nan, np.float32)
     blocks.subtract(x, centre, block[: len(x)])
-    return np.asarray(_call(stage, block))[stage.delay : stage.delay + len(x)]
+    return [
+        np.asarray(y)[s.delay : s.delay + len(x)]
+        for s, y in zip(stages, _call_each(stages, block), strict=True)
+    ]
 
 
-_call = jax.jit(Stage.__call__)
+@jax.jit(compiler_options=wide.OPTIONS | ONE_THREAD)
+def _call_each(stages: list[Stage], block: jax.Array) -> list[jax.Array]:
+    return [stage(block) for stage in stages]
+
+
+def signal_stage(model: Model, whiten: Predict) -> Stage:
+    """From centred rows to the whitened signal, and beside it the scaled one."""
+    return chain(model.pipeline.stages[0], whiten)
 
 
 class FaultRows(NamedTuple):
-    """Rows from `start` on: `chosen`, (time,), marks the fault, and `ratios`, (time, statistic), are eq 40.
+    """`chosen`, (time,), marks the fault among the rows of `signals`, from `signal_stage`, and of `ratios`, eq 40.
 
     `evident` says that the caller, the labels or the model's alarms show that there is a fault.
     """
 
-    start: int
-    chosen: np.ndarray
+    signals: np.ndarray
     ratios: np.ndarray
+    chosen: np.ndarray
     evident: bool
 
 
-def fault_rows(model: Model, run: Recording, event: tuple[int, int] | None = None) -> FaultRows:
+def fault_rows(
+    model: Model, whiten: Predict, run: Recording, event: tuple[int, int] | None = None
+) -> FaultRows:
     """The rows of the event; else the labelled rows; else those of the clear events; else all."""
     start, stop = event or (0, len(run))
     found = detectors(model)
-    statistics = [outputs(detector.statistics, model, run, start, stop) for detector in found]
+    stages = [signal_stage(model, whiten), *(detector.statistics for detector in found)]
+    signals, *statistics = outputs(stages, model, run, start, stop)
     limits = [detector.limits for detector in found]
     ratios = np.hstack([s / _shortest_watch(limit)[0] for s, limit in zip(statistics, limits, strict=True)])
     if not event and run.labels is not None and np.any(run.labels):
-        return FaultRows(start, np.asarray(run.labels, bool), ratios, True)
+        return FaultRows(signals, ratios, np.asarray(run.labels, bool), True)
     spans, evident = ([(0, stop - start)], True) if event else _clear_events(model, run)
     chosen = np.full(stop - start, not spans)
     for a, b in spans:
         chosen[a:b] = _without_echo([s[a:b] for s in statistics], limits)
-    return FaultRows(start, chosen, ratios, evident)
+    return FaultRows(signals, ratios, chosen, evident)
 
 
 def _shortest_watch(limits: Limits) -> tuple[np.ndarray, np.ndarray]:

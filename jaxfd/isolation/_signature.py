@@ -5,6 +5,7 @@ a quarter period earlier, at every frequency at once. Both are complex, which ke
 The statistics are the paper's fault vector (eqs 40–44). Together they make a row of views: the bands, then those two.
 """
 
+import itertools
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -12,14 +13,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxfd import tall
 from jaxfd.device import matmul
+from jaxfd.fusion import ONE_THREAD
 from jaxfd.isolation._divergence import RIDGE, divergence
+from jaxfd.wide import OPTIONS
 
 BLOCK = 2048
+CHUNK = 4 * BLOCK  # Rows that stay in the cache.
+TERMS = 256
 BINS = 4  # In the narrowest band.
 # Band edges in steps of BINS: a quarter of an octave apart, from half the sampling rate down.
 EDGES = np.unique(np.r_[0, np.round(BLOCK / 2 / BINS * 2 ** (-np.arange(33) / 4))]).astype(int)
 WIDTHS = np.diff(EDGES) / EDGES[-1]
+_AVERAGES = 2 / np.append(WIDTHS, 1)[:, None, None]  # BLOCK over the number of frequencies.
 VIEWS = len(WIDTHS) + 2
 PRIOR_SAMPLES = 2  # For each channel: how many samples of the usual spectrum join those of a band.
 FLOOR = 1e-3
@@ -42,33 +49,38 @@ class Signature(NamedTuple):
 
 
 def signature(features: np.ndarray, channels: int) -> Signature:
-    """Of rows of the whitened signal, the signal and the statistics, (time, 2 · channel + statistic)."""
-    rows, width = features.shape
-    shift = features[0] * (np.arange(width) >= 2 * channels)
-    totals = [np.zeros(())] * 3
-    for start in range(0, rows, BLOCK):
-        block = np.zeros((BLOCK, width), np.float32)
-        np.subtract(part := features[start : start + BLOCK], shift, out=block[: len(part)])
-        totals = [
-            total + np.asarray(s) / rows for total, s in zip(totals, _sums(block, channels), strict=True)
-        ]
-    spectra, means, second = totals
-    mean = means[2 * channels :]
-    reals = means[: 2 * channels].reshape(2, -1), mean + shift[2 * channels :], second - np.outer(mean, mean)
+    """Of rows of the whitened signal, the signal and the statistics, (time, 2 · channel + statistic).
+
+    It stays on the host, where the rows are: a compiled program is no faster, and must be compiled.
+    """
+    rows, totals = len(features), [np.zeros(())] * 4
+    for start in range(0, rows, CHUNK):
+        chunk = features[start : start + CHUNK]
+        signals, statistics = chunk[:, : 2 * channels], chunk[:, 2 * channels :].astype(np.float64)
+        sums = _spectra(signals), tall.sums(signals), tall.sums(statistics), statistics.T @ statistics
+        totals = [total + part for total, part in zip(totals, sums, strict=True)]
+    spectra, offsets, mean, second = (total / rows for total in totals)
+    reals = offsets.reshape(2, -1), mean, second - np.outer(mean, mean)
     return Signature(np.float32(rows), spectra.astype(np.complex64), *(x.astype(np.float32) for x in reals))
 
 
-@jax.jit(static_argnums=1)
-def _sums(block: jax.Array, channels: int) -> tuple[jax.Array, jax.Array, jax.Array]:
-    signals, statistics = block[:, : 2 * channels].T, block[:, 2 * channels :]
-    whitened, plain = jnp.split(jnp.fft.rfft(signals)[:, :-1], 2)
-    narrow = whitened.reshape(channels, -1, BINS)
-    products = (narrow[:, None] * narrow[None].conj()).mean(axis=-1)
-    steps = np.arange(EDGES[-1])[:, None]
-    averages = ((EDGES[:-1] <= steps) & (steps < EDGES[1:])) / np.diff(EDGES)
-    bands = matmul(products, jnp.asarray(averages, np.float32)).transpose(2, 0, 1)
-    waveform = matmul(plain, plain.T.conj()) / plain.shape[1]
-    return jnp.concatenate([bands, waveform[None]]), block.sum(axis=0), matmul(statistics.T, statistics)
+def _spectra(signals: np.ndarray) -> np.ndarray:
+    """(time, 2 · channel) -> (band + 1, channel, channel): a sum over blocks, and a mean over a band's frequencies."""
+    (rows, width), count = signals.shape, -(-len(signals) // BLOCK)
+    blocks = np.zeros((count, BLOCK, width), np.float32)
+    blocks.reshape(-1, width)[:rows] = signals
+    bins = np.empty((BLOCK // 2 + 1, count, width), np.complex64)
+    np.fft.rfft(blocks, axis=1, norm="ortho", out=bins.swapaxes(0, 1))  # Unscaled, it would work in float64.
+    # Real products of the real and imaginary parts take half the time of complex ones. The copy keeps NumPy from
+    # choosing BLAS's symmetric product, which is the slower at these sizes.
+    parts = bins[:-1].view(np.float32).reshape(-1, 2, width)
+    left, right = parts.transpose(1, 2, 0), parts.copy().swapaxes(0, 1)
+    bands = [left[0, :, a:b] @ right[0, a:b] for a, b in itertools.pairwise((BINS * count * EDGES).tolist())]
+    # In one sum, the round-off of so many terms would swamp the waveform's weak directions.
+    waveform = left[1].reshape(width, -1, TERMS).swapaxes(0, 1) @ right[1].reshape(-1, TERMS, width)
+    products = np.array([*bands, waveform.sum(axis=0)])
+    pairs = products.view(np.complex64).conj()
+    return (pairs[:, ::2] + 1j * pairs[:, 1::2]) * _AVERAGES
 
 
 def stack(signatures: list[Signature]) -> Signature:
@@ -107,7 +119,7 @@ def chance(rows: float, channels: int) -> np.ndarray:
     return np.r_[(1 + _prior_shares(rows, channels)) ** -2, 1, 1] / rows
 
 
-@jax.jit
+@jax.jit(compiler_options=OPTIONS | ONE_THREAD)
 def compare(a: Signature, b: Signature, usual: jax.Array, rows: float) -> jax.Array:
     """The divergence in each view, (example, view). Either side may have one example in place of many.
 
@@ -120,5 +132,7 @@ def compare(a: Signature, b: Signature, usual: jax.Array, rows: float) -> jax.Ar
     spectral = divergence(
         matmul(places, a.offsets), a.spectra + prior, matmul(places, b.offsets), b.spectra + prior, 0
     )
-    statistical = divergence(a.mean, a.covariance, b.mean, b.covariance, RIDGE + 1 / rows)
+    # This zero makes the second divergence await the first, lest both be in LAPACK at once: see `_factored`.
+    zero = jnp.fmin(spectral[0, 0], 0)
+    statistical = divergence(a.mean, a.covariance, b.mean, b.covariance, RIDGE + 1 / rows + zero)
     return jnp.hstack([spectral, statistical[:, None]])

@@ -77,3 +77,16 @@ def test_many_wide_gaussians_and_one_of_low_rank():
     found = divergence(zero, a, zero + 1, b)
     np.testing.assert_allclose(found[1:], reference.divergence(zero, a[1:], zero + 1, b[1:]), rtol=2e-3)
     assert 0 < found[0] < np.inf
+
+
+def test_wide_complex_gaussians_match_the_reference():
+    factors = np.random.default_rng(0).normal(size=(2, 3, 13, 80)).astype(np.float32).view(np.complex64)
+    (mean_a, mean_b), (a, b) = factors[..., 0], factors @ factors.conj().mT / 40
+    expected = reference.divergence(*(x.astype(complex) for x in (mean_a, a, mean_b, b)))
+    np.testing.assert_allclose(divergence(mean_a, a, mean_b, b), expected, rtol=1e-3)
+
+
+def test_wide_covariances_are_factored_in_one_call():
+    # Two calls would run side by side, and on two cores JAX 0.10 can deadlock there.
+    mean, cov = np.zeros((2, 13), np.float32), np.ones((2, 13, 13), np.float32)
+    assert str(jax.make_jaxpr(divergence)(mean, cov, mean, cov)).count("= cholesky") == 1

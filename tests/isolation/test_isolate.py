@@ -40,7 +40,7 @@ def test_a_healthy_run_does_not_get_the_name_of_a_fault_too_weak_to_detect(model
     assert {(result.nearest, result.fault, result.faulty) for result in healthy} == {("hum", None, False)}
 
     weak = run(140, "hum", 0.08, slice(None))
-    assert not fault_rows(model, weak).evident
+    assert not fault_rows(model, library.whiten, weak).evident
     assert isolate(library, weak).fault == "hum"
     assert isolate(library, run(141, "whine")).faulty
 
