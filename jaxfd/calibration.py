@@ -1,5 +1,6 @@
 """Limits that hold on fresh, autocorrelated data, from held-out statistics. Runs on the host."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,10 +11,13 @@ from jaxfd.stages.limits import Limits, widen
 
 WINDOWS = (1, 2, 8, 32, 128, 512, 2048)
 REPEATS = 8  # A window is watched only where the data holds this many of it.
+FREQUENT = 400  # With this many, its alarm rate can be seen too.
 CAPPED_FROM = 8
 CAP_SIGMAS = 4.0
 MANY_ALARMS = 100
 TOP = 10  # The highest means, which show how long the tail is.
+AT_ONCE = 2**19  # Values that stay in the cache from one window to the next.
+THINNED_FROM = 8192  # Known means.
 TIES = 1.001  # A value that ties with a quantile must not alarm through round-off.
 
 
@@ -37,13 +41,13 @@ def calibrate(
     floor:      the lowest limit, for statistics that are only round-off when healthy.
     """
     series = np.ascontiguousarray(statistics.T, np.float32)
-    levels = list(_levels(series, windows, far, floor))
+    levels = _levels(series, windows, np.full(len(series), shortest), far, floor)
     windows = tuple(windows[: len(levels)])
     tails = np.array([level.tail for level in levels])
     table = _summary(levels, tails, windows)
     watched = table.holds(REPEATS) & (table.window >= shortest)
     weights = (watched * shares / np.maximum(watched.sum(axis=0), 1))[watched]
-    samples, frequent = _Summary(*np.array(table)[:, watched]), table.holds(400) & watched
+    samples, frequent = _Summary(*np.array(table)[:, watched]), table.holds(FREQUENT) & watched
 
     # Rows whose sizes rise and fall together are that many fewer looks at the tail.
     longer = min(3, len(levels) - 1)
@@ -106,14 +110,16 @@ class _Summary(NamedTuple):
 class _Level(NamedTuple):
     """What is kept of the means over one window. The moments are those of their cube roots.
 
-    first:   the first statistic's means.
-    highest: the statistic, the row and the value of each mean in the tail, where alarms can be many.
-    tail:    each statistic's highest means, falling.
+    first: the first statistic's means.
+    tail:  each watched statistic's highest means, falling.
+    peaks: the means in those tails, where alarms can be many; `peak_statistics` and `peak_rows` place them.
     """
 
     first: np.ndarray
-    highest: tuple[np.ndarray, ...]
     tail: np.ndarray
+    peaks: np.ndarray
+    peak_statistics: np.ndarray
+    peak_rows: np.ndarray
     kept: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
@@ -121,48 +127,81 @@ class _Level(NamedTuple):
     cap: np.ndarray
 
 
-def _levels(means: np.ndarray, windows: Sequence[int], far: float, floor: float) -> Iterator[_Level]:
-    """The statistics in each window that the data supports, averaged as `Limits` does it."""
-    count, rows = means.shape
-    work, size = np.empty_like(means), min(max(int(far * rows), TOP) + 2, rows)
-    for window, wider in zip(windows, [*windows[1:], None], strict=True):
-        missing = np.isnan(means)
-        kept = rows - np.array([np.count_nonzero(row) for row in missing])  # Far faster than along an axis.
+def _levels(
+    series: np.ndarray, windows: Sequence[int], shortest: np.ndarray, far: float, floor: float
+) -> list[_Level]:
+    """Of each window that the data supports. A few statistics at a time go through them all, within the cache."""
+    together = max(1, AT_ONCE // series.shape[1])
+    groups = [
+        list(_averaged(series, slice(first, first + together), windows, shortest, far, floor))
+        for first in range(0, len(series), together)
+    ]
+    levels = [_Level(*map(np.concatenate, zip(*own, strict=True))) for own in zip(*groups, strict=True)]
+    supported = [_holds(level.kept, n, REPEATS).any() for level, n in zip(levels, windows, strict=False)]
+    return levels[: [*supported, False].index(False, 1)]
+
+
+def _averaged(
+    series: np.ndarray, some: slice, windows: Sequence[int], shortest: np.ndarray, far: float, floor: float
+) -> Iterator[_Level]:
+    """Some of the statistics in each window, averaged as `Limits` does it. The first mean ends at row `window − 1`."""
+    means, rows = series[some], series.shape[1]
+    size = min(max(int(far * rows), TOP) + 2, rows)
+    for window, wider in itertools.pairwise([*windows, rows]):
+        kept, watched = _known(np.isnan(means)), shortest[some] <= window
         enough = _holds(kept, window, REPEATS)
-        if window > 1 and not enough.any():
-            return
+        tail = np.zeros((len(means), size), np.float32)
+        tail[watched, : means.shape[1]] = _highest(means[watched], size)
 
-        np.copyto(work, means)
-        np.copyto(work, 0, where=missing)
-        work.view(np.int32).partition(rows - size)  # Floats from 0 up are in the order of their bits.
-        tail = np.sort(work[:, rows - size :])[:, ::-1]
-        places = np.flatnonzero(means > tail[:, -1:]) if far * rows >= MANY_ALARMS else None
-        highest = () if places is None else (*np.divmod(places, rows), means.take(places))
+        tried = watched & _holds(kept, window, FREQUENT) & (far * rows >= MANY_ALARMS)
+        lowest = np.where(tried, tail[:, -1], np.inf)[:, None]
+        places = np.flatnonzero(means > lowest) if tried.any() else np.empty(0, int)
+        statistics, starts = np.divmod(places, means.shape[1])
+        peaks = means.take(places), some.start + statistics, starts + window - 1
 
-        # NumPy vectorises `log` and `exp` on any processor, and `cbrt` only with AVX-512.
-        with np.errstate(divide="ignore"):
-            roots = np.exp(np.multiply(np.log(means, out=work), 1 / 3, out=work), out=work)
-        share = enough / np.maximum(kept, 1)
-        np.copyto(roots, 0, where=missing)
-        mean = share * roots.sum(axis=1)
-        roots -= mean.astype(np.float32)[:, None]
-        np.copyto(roots, 0, where=missing)
-        variance, every = share * np.vecdot(roots, roots), max(1, window // 16)
-        pairs = kept if every == 1 else (~missing[:, ::every]).sum(axis=1)
-        covariance = (
-            np.vecdot(roots[:, window::every], roots[:, :-window:every]) * enough / np.maximum(pairs, 1)
-        )
-        cap = np.full(count, np.inf)
+        # 32 means to a window show the moments. Fewer keep step with a drive's switching, and move the caps.
+        every = max(window // 32, 1) if kept.min() > max(THINNED_FROM, rows / 4) else 1
+        needed = enough & (watched | (window >= CAPPED_FROM))
+        mean, variance, covariance = moments = np.zeros((3, len(means)))
+        moments[:, needed] = _moments(means[:, ::every][needed], window // every)
+        cap = np.full(len(means), np.inf)
         if window >= CAPPED_FROM:
             np.maximum((mean + CAP_SIGMAS * np.sqrt(variance)) ** 3, floor, out=cap, where=enough)
-        yield _Level(means[0].copy(), highest, tail, kept, mean, variance, covariance, cap)
+        first = np.empty(0, np.float32) if some.start else means[0].copy()
+        yield _Level(first, tail, *peaks, kept, mean, variance, covariance, cap)
 
-        if wider is None or rows < REPEATS * wider:
+        if rows < REPEATS * wider:
             return
-        capped = np.empty((count, wider - window + rows), np.float32)
-        capped[:, : wider - window] = np.nan
-        np.minimum(means, cap.astype(np.float32)[:, None], out=capped[:, wider - window :])
-        means = widen(capped, window, wider)
+        if window >= CAPPED_FROM:  # `np.minimum` does not vectorise with a column.
+            np.copyto(means, held := cap.astype(np.float32)[:, None], where=means > held)
+        means = widen(means, window, wider)
+
+
+def _known(missing: np.ndarray) -> np.ndarray:
+    """How many values each statistic has. Row by row is far faster than along an axis."""
+    return missing.shape[1] - np.array([np.count_nonzero(row) for row in missing], int)
+
+
+def _highest(means: np.ndarray, size: int) -> np.ndarray:
+    """Each statistic's `size` highest means, falling. Overwrites `means`."""
+    np.copyto(means, 0, where=np.isnan(means))
+    # Floats from 0 up are in the order of their bits.
+    means.view(np.int32).partition(-min(size, means.shape[1]))
+    return np.sort(means[:, -size:])[:, ::-1]
+
+
+def _moments(means: np.ndarray, lag: int) -> tuple[np.ndarray, ...]:
+    """The mean, variance and covariance at `lag` of each statistic's cube roots. Overwrites `means`."""
+    missing = np.isnan(means)
+    share = 1 / _known(missing)
+    # NumPy vectorises `log` and `exp` on any processor, and `cbrt` only with AVX-512.
+    with np.errstate(divide="ignore"):
+        roots = np.exp(np.multiply(np.log(means, out=means), 1 / 3, out=means), out=means)
+    np.copyto(roots, 0, where=missing)
+    mean = share * roots.sum(axis=1)
+    roots -= mean.astype(np.float32)[:, None]
+    np.copyto(roots, 0, where=missing)
+    return mean, share * np.vecdot(roots, roots), share * np.vecdot(roots[:, lag:], roots[:, :-lag])
 
 
 def _holds(kept: np.ndarray, window: Any, repeats: int) -> np.ndarray:
@@ -203,10 +242,15 @@ def _variation(level: _Level) -> float:
 
 def _highest_rates(levels: list[_Level], limits: np.ndarray, known: np.ndarray) -> np.ndarray:
     """For each table of limits, the alarm rate on the `known` rows, plus a standard error from 16 stretches of them."""
+    pairs = np.concatenate([k * limits.shape[2] + level.peak_statistics for k, level in enumerate(levels)])
+    rows, peaks = map(np.concatenate, zip(*((level.peak_rows, level.peaks) for level in levels), strict=True))
+    near = np.flatnonzero(known[rows] & (peaks > limits.min(axis=0).take(pairs)))
+    table, peak = np.nonzero(peaks[near] > limits.reshape(len(limits), -1).take(pairs[near], axis=1))
     alarm = np.zeros((len(limits), len(known)), bool)
-    for own, table in zip(alarm, limits, strict=True):
-        for (statistics, rows, values), limit in zip((level.highest for level in levels), table, strict=True):
-            own[rows[values > limit[statistics]]] = True
-    parts = np.array_split(alarm.compress(known, axis=1), 16, axis=1)
-    rates = np.array([[np.count_nonzero(row) / len(row) for row in part] for part in parts])
-    return rates.mean(axis=0) + rates.std(axis=0, ddof=1) / 4
+    alarm[table, rows[near][peak]] = True
+
+    counted = np.flatnonzero(known)
+    edges = np.arange(17) * len(counted) // 16
+    bounds = np.append(counted[edges[:-1]], len(known))
+    rates = np.diff([np.flatnonzero(own).searchsorted(bounds) for own in alarm]) / np.diff(edges)
+    return rates.mean(axis=1) + rates.std(axis=1, ddof=1) / 4

@@ -6,6 +6,7 @@ import pytest
 from scipy.signal import lfilter
 
 import jaxfd
+from jaxfd import calibration
 from jaxfd.calibration import _exceeded, calibrate
 from jaxfd.reference import detector as reference
 
@@ -80,3 +81,32 @@ def test_k_in_n_plus_one_fresh_values_exceed_the_kth_highest(far, expected):
 def test_no_window_is_calibrated_across_two_runs():
     runs = list(np.random.default_rng(0).normal(size=(100, 30, 2)))
     assert jaxfd.fit(runs, "linear", lags=0).pipeline.stages[-1].windows == (1, 2, 8)
+
+
+def shared_swings(rows):
+    rng = np.random.default_rng(0)
+    statistics = rng.chisquare(3, (rows, 1)) + rng.chisquare(1, (rows, 5))
+    statistics[5000::7001] = np.nan
+    return statistics
+
+
+def test_limits_do_not_depend_on_how_many_statistics_go_together(monkeypatch):
+    statistics, shortest = shared_swings(20_000), np.array([1, 128, 128, 1, np.inf])
+    together = calibrate(statistics, 0.02, shortest=shortest)
+    monkeypatch.setattr(calibration, "AT_ONCE", 40_000)
+    apart = calibrate(statistics, 0.02, shortest=shortest)
+    np.testing.assert_allclose(jax.tree.leaves(apart), jax.tree.leaves(together), rtol=1e-5)
+
+
+def test_statistics_that_alarm_together_get_nearly_the_whole_rate():
+    statistics = shared_swings(40_000)
+    score = reference.run(calibrate(statistics, 0.02, windows=(1, 2, 8)), statistics)
+    assert 0.012 < np.mean(score > 1) < 0.018
+
+
+@pytest.mark.parametrize("far", [0, 0.01])
+def test_thinning_the_long_windows_hardly_moves_their_limits(monkeypatch, far):
+    statistics = shared_swings(20_000)
+    thinned = calibrate(statistics, far)
+    monkeypatch.setattr(calibration, "THINNED_FROM", np.inf)
+    np.testing.assert_allclose(thinned.limits, calibrate(statistics, far).limits, rtol=0.01)
