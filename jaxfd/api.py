@@ -44,7 +44,7 @@ def fit(
     check_whole("seed", seed, 0, 2**32 - 1)
     runs = inputs.healthy_runs(healthy)
     channels = runs[0].channels or inputs.numbered(runs[0].values.shape[1])
-    ready = prepare(runs, channels, recipe.rows_needed(len(channels)))
+    ready = prepare(runs, channels, recipe.rows_needed(len(channels)), recipe.dtype)
     fitted = recipe.fit(Task(ready.runs, far, seed, progress))
     model = Model(
         pipeline=chain(Scale(ready.spread), fitted.stage),
@@ -69,7 +69,7 @@ def adapt(model: Model, healthy: Any, seed: int = 0, *, progress: Progress | Non
     runs = inputs.healthy_runs(healthy, model)
     recipe = configure(model.method, dict(model.options))
     scaling = np.asarray(model.centre), np.asarray(model.spread)
-    ready = prepare(runs, model.channels, recipe.rows_needed(len(model.channels)), scaling)
+    ready = prepare(runs, model.channels, recipe.rows_needed(len(model.channels)), recipe.dtype, scaling)
     scale, *rest = model.pipeline.stages
     fitted = recipe.adapt(Fitted(chain(*rest), model.notes), Task(ready.runs, model.far, seed, progress))
     adapted = dataclasses.replace(

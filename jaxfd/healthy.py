@@ -35,7 +35,7 @@ class Sample(Recording):
 
 
 class Healthy(NamedTuple):
-    """`runs` are `(values − centre) / spread` in float64. Missing, wild and faulty rows are NaN; `rows` are not."""
+    """`runs` are `(values − centre) / spread`. Missing, wild and faulty rows are NaN; `rows` are not."""
 
     runs: list[np.ndarray]
     rows: int
@@ -47,24 +47,30 @@ def prepare(
     runs: list[Recording],
     channels: tuple[str, ...],
     needed: int,
+    dtype: type = np.float64,
     scaling: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> Healthy:
     """Without a `scaling`, the centre and spread are the rows' own mean and standard deviation, in float32."""
     values = [_parted(_without_faults(run)) for run in runs]
     given = values[0] if len(values) == 1 else np.concatenate(values)
     _check_count(len(given), needed, given.shape)
-    usable, median, reach = _usable(given, channels)
+    median, width = _bulk(given, channels, needed)
+    mean, deviation, farthest = _moments(given, median, width)
+    usable, reach = _usable(given, median, width, suspects=np.flatnonzero(~(farthest < FAR_OUT * width)))
     rows = int(np.count_nonzero(usable))
     _check_count(rows, needed, given.shape)
-    centre, spread = scaling or _scaling(given, usable, channels)
+    if scaling is None and rows < len(given):
+        mean, deviation, _ = _moments(given, median, width, usable)
+    centre, spread = scaling or _scaling(mean, deviation, channels)
 
     def scaled(given: np.ndarray, usable: np.ndarray, clipped: bool) -> np.ndarray:
-        x = np.empty(given.shape)
-        for block in tall.blocks(given):
-            x[block] = given[block]
-            x[block][~usable[block]] = np.nan
-            tall.apply(np.subtract, x[block], centre.astype(float), out=x[block])
-            tall.apply(np.multiply, x[block], 1 / spread.astype(float), out=x[block])
+        x: np.ndarray = np.empty(given.shape, dtype)
+        origin, gain = centre.astype(np.result_type(given, x)), (1 / spread.astype(float)).astype(dtype)
+        with np.errstate(over="ignore"):  # Such a value is either left out or clipped.
+            for block in tall.blocks(given):
+                tall.apply(np.subtract, np.ascontiguousarray(given[block]), origin, out=x[block])
+                tall.apply(np.multiply, x[block], gain, out=x[block])
+        x[np.flatnonzero(~usable)] = np.nan
         return x.clip(-WILD, WILD, out=x) if clipped else x
 
     x = scaled(given, usable, clipped=scaling is not None)
@@ -102,47 +108,72 @@ def _blanked(run: Recording) -> Recording:
     return dataclasses.replace(run, values=np.where(faulty, np.nan, run.values))
 
 
-def _usable(x: np.ndarray, channels: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which rows are complete and within each channel's `reach` of its `median`; that median; that reach.
+def _bulk(x: np.ndarray, channels: tuple[str, ...], needed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each channel's median and the width of its middle 90%, from a sample of the complete rows."""
+    picked = x if len(x) <= len(_PICKS) else x.take((_PICKS * len(x)).astype(int), axis=0)
+    if not np.isfinite(picked).all():
+        missing, complete = ~np.isfinite(x), np.ones(len(x), bool)
+        complete[np.flatnonzero(missing) // x.shape[1]] = False  # Far faster than along the short axis.
+        rows = np.flatnonzero(complete)
+        if not len(rows) and (empty := missing.all(axis=0)).any():
+            raise ValueError(f"no value at all in {channels[empty.argmax()]}: leave it out of the channels")
+        _check_count(len(rows), needed, x.shape)
+        picked = x[rows if len(rows) <= len(_PICKS) else rows[(_PICKS * len(rows)).astype(int)]]
+    ordered = picked.T.copy()
+    ordered.sort()
+    low, median, high = ordered[:, [int(share * len(picked)) for share in (0.05, 0.5, 0.95)]].T.astype(float)
+    return median, np.where(high > low, high - low, 100 * np.maximum(np.abs(median), 1))
+
+
+def _moments(
+    x: np.ndarray, median: np.ndarray, width: np.ndarray, usable: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each channel's mean and standard deviation, and a bound on any value's distance from the median.
+
+    Sums are taken about the median, so that an offset costs no precision and a constant stays one. Each partial sum
+    has few enough rows for float32, and no square is above the sum that holds it.
+    """
+    d = x.shape[1]
+    sums = np.zeros((3, tall.ROWS * d))
+    with np.errstate(all="ignore"):
+        origin, gain = (np.tile(row.astype(x.dtype), tall.ROWS) for row in (median, 1 / width))
+        for block in tall.blocks(x):
+            rows = x[block]
+            if spare := -len(rows) % tall.ROWS:
+                rows = np.concatenate([rows, origin.reshape(-1, d)[:spare]])
+            moved = rows.reshape(-1, len(origin)) - origin
+            moved *= gain
+            if usable is not None:
+                moved.reshape(-1, d)[np.flatnonzero(~usable[block])] = 0
+            sums[0] += tall.sums(moved)
+            sums[1] += (squares := tall.sums(np.square(moved, out=moved)))
+            np.maximum(sums[2], squares, out=sums[2])
+        sums = sums.reshape(3, -1, d)
+        mean, square = sums[:2].sum(axis=1) / (len(x) if usable is None else np.count_nonzero(usable))
+        deviation, farthest = np.sqrt([np.maximum(square - mean**2, 0), sums[2].max(axis=0)])
+        return median + width * mean, width * deviation, width * farthest
+
+
+def _usable(
+    x: np.ndarray, median: np.ndarray, width: np.ndarray, suspects: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows are within each channel's reach of its median, and that reach. Only the `suspects` are read.
 
     Rows far outside the bulk are beyond reach where they are few, and rows absurdly far outside it always are.
     """
-    lowest, highest = tall.reduce(np.minimum, x), tall.reduce(np.maximum, x)
-    usable = np.ones(len(x), bool)
-    for j in np.flatnonzero(~(np.isfinite(lowest) & np.isfinite(highest))):
-        known = np.isfinite(x[:, j])
-        if not known.any():
-            raise ValueError(f"no value at all in {channels[j]}: leave it out of the channels")
-        usable &= known
-    rows = np.flatnonzero(usable)
-    if not len(rows):
-        return usable, lowest, highest
-    picked = rows if len(rows) <= len(_PICKS) else rows[(_PICKS * len(rows)).astype(int)]
-    ordered = x.take(picked, axis=0).T.copy()
-    ordered.sort()
-    low, median, high = ordered[:, [int(share * len(picked)) for share in (0.05, 0.5, 0.95)]].T.astype(float)
-    width = np.where(high > low, high - low, 100 * np.maximum(np.abs(median), 1))
-    reach = FAR_OUT * width
-    for j in np.flatnonzero(~(np.maximum(highest - median, median - lowest) <= reach)):
+    usable, reach = np.ones(len(x), bool), FAR_OUT * width
+    for j in suspects:
         distance = np.abs(x[:, j] - median[j])
         if np.count_nonzero(distance > reach[j]) > 3 + 0.01 * len(x):
             reach[j] = ABSURD * width[j]
         usable &= distance <= reach[j]
-    return usable, median, reach
+    return usable, reach
 
 
-def _scaling(x: np.ndarray, usable: np.ndarray, channels: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """A constant channel's spread is its own size."""
-    # Sums are taken about one of the rows, so that an offset costs no precision and a constant stays one.
-    origin, sums = x[usable.argmax()].astype(float), np.zeros((2, x.shape[1]))
-    for block in tall.blocks(x):
-        moved = x[block].astype(float, "C")
-        tall.apply(np.subtract, moved, origin, out=moved)
-        moved[~usable[block]] = 0
-        sums += tall.sums(moved), tall.sums(np.square(moved, out=moved))
-    mean, square = sums / np.count_nonzero(usable)
-    spread = np.sqrt(np.maximum(square - mean**2, 0))
-    centre = origin + mean
+def _scaling(
+    centre: np.ndarray, spread: np.ndarray, channels: tuple[str, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and standard deviation in float32. A constant channel's spread is its own size."""
     constant = spread <= 1e-14 * np.abs(centre)
     if constant.all():
         raise ValueError(f"every channel is constant ({listing(channels)}): there is nothing to learn")

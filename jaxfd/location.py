@@ -29,7 +29,9 @@ def locators(stage: Stage, runs: list[np.ndarray], earlier: tuple[Predict, ...] 
     if own := [Predict(part.taps, part.bias) for part in parts if isinstance(part, Predict)]:
         return tuple(own)
     stride = 1 + sum(map(len, runs)) // 2**15 | 1
-    x = np.concatenate([run[::stride].compress(~np.isnan(run[::stride, 0]), axis=0) for run in runs])
+    x = np.concatenate(
+        [run[::stride].compress(~np.isnan(run[::stride, 0]), axis=0) for run in runs], dtype=float
+    )
     mean = tall.sums(x) / len(x)
     tall.apply(np.subtract, x, mean, out=x)
     covariance = x.T @ x / (len(x) - 1)

@@ -17,15 +17,6 @@ def apply(operation: np.ufunc, x: np.ndarray, row: np.ndarray, out: np.ndarray) 
     operation(x[whole:], row, out=out[whole:])
 
 
-def reduce(operation: np.ufunc, x: np.ndarray) -> np.ndarray:
-    """`operation.reduce(x, axis=0)`."""
-    whole = _whole(x)
-    if whole:
-        partly = operation.reduce(x[:whole].reshape(-1, ROWS * x.shape[1]), axis=0)
-        x = np.vstack([partly.reshape(ROWS, -1), x[whole:]])
-    return operation.reduce(x, axis=0)
-
-
 def sums(x: np.ndarray) -> np.ndarray:
     """`x.sum(axis=0)`, by BLAS."""
     return np.ones(len(x), x.dtype) @ x

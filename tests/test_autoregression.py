@@ -131,14 +131,18 @@ def test_drift_is_remembered_but_movement_within_the_source_is_not_drift():
     assert adapted.drifting.tolist() == [False, True]
 
 
-def test_the_freedom_is_the_trace_of_the_hat_matrix():
-    gram = autoregression.Folds([resonance(500)], 4, 1).grams.sum(axis=0)
-    d = (len(gram) - 1) // 5
-    regression = _ridge.Regression(_ridge._lags_first(gram, d), d, 0.1)
-    regressors = np.r_[0, 1 + d : 1 + 3 * d]
-    seen = gram[np.ix_(regressors, regressors)]
-    hat = np.linalg.solve(seen + np.diag(0.1 * gram[0, 0] * (regressors > 0)), seen)
-    assert regression.freedom(2, gram) == pytest.approx(np.trace(hat))
+@pytest.mark.parametrize("prior", [0, 3])
+@pytest.mark.parametrize("noise", [0, 1e-3, 1])
+def test_the_freedom_is_the_trace_of_the_hat_matrix(prior, noise):
+    x = np.sin(0.2 * np.arange(500)[:, None] + np.arange(2)) + noise * resonance(500)
+    folds = autoregression.Folds([x], 8, 1).grams
+    gram = folds.sum(axis=0)
+    total = gram + prior * autoregression.Folds([resonance(500, 1)], 8, 1).grams.sum(axis=0)
+    best = _ridge.choose(folds, total, 2, [4], alone=not prior)
+    regressors = np.r_[0, 3:11]
+    normal = total[np.ix_(regressors, regressors)] + np.diag(best.ridge * total[0, 0] * (regressors > 0))
+    hat = np.linalg.solve(normal, gram[np.ix_(regressors, regressors)])
+    assert _ridge.freedom(best, total, gram) == pytest.approx(np.trace(hat), rel=1e-3)
 
 
 def test_coarse_means_run_on_through_short_runs():

@@ -29,3 +29,14 @@ def test_adapting_to_dependent_channels_far_from_the_first_condition(method):
     model = jaxfd.fit(phases, method)
     for later in (3000 * phases, phases + 5000, 3000 * phases[:, [0, 0, 0]]):
         assert jaxfd.detect(jaxfd.adapt(model, later), later[:5000]).alarm.mean() < 0.05
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1, 1e25])
+@pytest.mark.parametrize("wild", [np.nan, -np.inf, 1e4])
+def test_float32_rows_of_any_size_are_scaled_without_their_one_wild_row(unit, wild):
+    x = (unit * (machine(70_001) + 100)).astype(np.float32)
+    x[-1, 2] = unit * wild
+    ready, usable = prepare([jaxfd.Recording(x)], NAMES, 10, np.float32), x[:-1].astype(float)
+    np.testing.assert_allclose([ready.centre, ready.spread], [usable.mean(0), usable.std(0)], rtol=1e-6)
+    np.testing.assert_allclose(ready.runs[0][:-1], (usable - ready.centre) / ready.spread, atol=1e-6)
+    assert np.isnan(ready.runs[0][-1]).all()

@@ -75,7 +75,7 @@ class Folds:
         ]
         rows = sum(stop - start + 1 for own in taken for start, stop in own)
         residuals, folds = np.full((rows, w.shape[2]), np.nan, np.float32), []
-        filters, at = _lagged.Filters(w), 0
+        filters, at = _lagged.Filters(w.astype(self._runs[0].dtype)), 0
         for i, own in enumerate(taken):
             for start, stop in own:
                 for a, b, fold in self._spans[i]:

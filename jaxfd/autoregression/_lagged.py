@@ -34,7 +34,7 @@ def grams(parts: Iterable[Part], folds: int, lags: int, d: int) -> np.ndarray:
     gram, pairs = np.zeros((folds, size, size)), np.zeros((folds, shifts, step * d, step * d))
     counts, sums = np.zeros(folds), np.zeros((folds, step * d))
     for x, usable, fold in parts:
-        for _, wide, known in _wide(x, usable, lags):
+        for _, wide, known in _wide(x, usable, lags, np.dtype(float)):
             now = wide[-1]
             if known is not None:
                 now = now.copy()
@@ -61,19 +61,22 @@ def grams(parts: Iterable[Part], folds: int, lags: int, d: int) -> np.ndarray:
 
 
 class Filters:
-    """A filter for each fold, (fold, 1 + (lags + 1) d, d), laid out for wide rows."""
+    """A filter for each fold, (fold, 1 + (lags + 1) d, d), laid out for wide rows. It works in the type of `w`."""
 
     def __init__(self, w: np.ndarray) -> None:
         folds, size, d = w.shape
         self.lags = (size - 1) // d - 1
         step, shifts = _layout(self.lags, d)
-        self.biases, self.taps = np.tile(w[:, 0], step), np.zeros((folds, shifts, step * d, step * d))
+        self.biases, self.taps = (
+            np.tile(w[:, 0], step),
+            np.zeros((folds, shifts, step * d, step * d), w.dtype),
+        )
         _band(self.taps, self.lags, d)[:] = w[:, 1:].reshape(folds, 1, -1, d, d)
 
     def apply(self, part: Part, out: np.ndarray) -> None:
         """Write the part's residuals to `out`, (time, channel): NaN where a row is not usable."""
         x = part.x[len(part.x) - len(out) - self.lags :]
-        for rows, wide, known in _wide(x, part.usable, self.lags):
+        for rows, wide, known in _wide(x, part.usable, self.lags, self.taps.dtype):
             u = sum(wide @ self.taps[part.fold], self.biases[part.fold])
             out[rows] = u.reshape(-1, out.shape[1])[: rows.stop - rows.start]
             if known is not None:
@@ -87,7 +90,7 @@ def _layout(lags: int, d: int) -> tuple[int, int]:
 
 
 def _wide(
-    x: np.ndarray, usable: np.ndarray, lags: int
+    x: np.ndarray, usable: np.ndarray, lags: int, dtype: np.dtype
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray | None]]:
     """A block at a time: its rows; its wide rows at each shift, the earliest first; which rows are usable, unless all.
 
@@ -99,12 +102,15 @@ def _wide(
     for start in range(0, len(usable), size):
         block, known = x[start : start + size + lags], usable[start : start + size]
         whole, count = known.all(), -(-len(known) // step)
-        as_it_is = whole and block.dtype == float and block.flags.c_contiguous
+        as_it_is = whole and block.dtype == dtype and block.flags.c_contiguous
         if not as_it_is or before or len(known) % step:
-            filled = np.zeros(((count + shifts - 1) * step, d))
-            np.copyto(filled[before : before + len(block)], block, where=True if whole else ~np.isnan(block))
+            filled, stop = np.empty(((count + shifts - 1) * step, d), dtype), before + len(block)
+            filled[:before], filled[before:stop], filled[stop:] = 0, block, 0
+            if not whole:
+                np.copyto(filled, 0, where=np.isnan(filled))
             block = filled
-        wide = np.ndarray((shifts, count, step * d), float, block, 0, (8 * step * d, 8 * step * d, 8))
+        strides = dtype.itemsize * step * d, dtype.itemsize * step * d, dtype.itemsize
+        wide = np.ndarray((shifts, count, step * d), dtype, block, 0, strides)
         yield slice(start, start + len(known)), wide, None if whole else known
 
 
@@ -113,4 +119,6 @@ def _band(pairs: np.ndarray, lags: int, d: int) -> np.ndarray:
     folds, shifts, width, _ = pairs.shape
     fold, _, row, column = pairs.strides
     strides = (fold, d * (row + column), -d * row, row, column)
-    return np.ndarray((folds, width // d, lags + 1, d, d), float, pairs, (shifts - 1) * width * row, strides)
+    return np.ndarray(
+        (folds, width // d, lags + 1, d, d), pairs.dtype, pairs, (shifts - 1) * width * row, strides
+    )

@@ -7,32 +7,30 @@ import numpy as np
 from scipy.linalg import lapack
 
 RIDGES = (1e-7, 1e-5, 1e-3, 1e-1)
+NUDGE = 1e-3
 VARIANCE_FLOOR = 1e-9  # Above float32 round-off, for constant and exactly dependent channels.
 
 
 class Regression:
     """`x_t` on the constant and the lags, with a ridge on the lags. The orders nest, so one factor serves all."""
 
-    def __init__(self, normal: np.ndarray, d: int, ridge: float) -> None:
-        """Overwrites `normal`, from `_lags_first`. The factor's last rows are the forward substitution."""
+    def __init__(self, gram: np.ndarray, d: int, ridge: float) -> None:
+        """With `x_t` last, the factor's last rows are the forward substitution."""
+        normal = _lags_first(gram, d)
         normal.reshape(-1)[len(normal) + 1 :: len(normal) + 1] += ridge * normal[0, 0]
         self._factor, failed = lapack.dpotrf(normal.T, lower=True, clean=False, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("the Gram matrix is not positive definite")
-        self._half, self._identity = -self._factor[-d:].T, np.eye(d)
+        self._half, self._identity = -self._factor[-d:, :-d].T, np.eye(d)
 
     def filter(self, order: int) -> np.ndarray:
         n = 1 + order * len(self._identity)
         b = lapack.dtrtrs(self._factor[:, :n], self._half[:n], lower=True, trans=1, lda=len(self._factor))[0]
         return np.concatenate([b[:1], self._identity, b[1:]])
 
-    def freedom(self, order: int, gram: np.ndarray) -> float:
-        """How many coefficients the rows behind `gram` set, in effect: the trace of their hat matrix."""
-        d = len(self._identity)
-        n = 1 + order * d
-        inverse = np.triu(lapack.dpotri(self._factor[:n, :n], lower=True)[0].T)
-        seen = _lags_first(gram, d)[:n, :n]
-        return 2 * np.vecdot(inverse, seen).sum() - inverse.diagonal() @ seen.diagonal()
+    def log_determinant(self, order: int) -> float:
+        """Of the normal equations' matrix."""
+        return 2 * np.log(self._factor.diagonal()[: 1 + order * len(self._identity)]).sum()
 
 
 class Choice(NamedTuple):
@@ -52,15 +50,13 @@ def choose(folds: np.ndarray, total: np.ndarray, d: int, orders: Sequence[int], 
     or a lower order. So the search ends where that fit, which costs a fifth as much, is worse than the best so far.
     """
     rows, best = folds[:, 0, 0].sum(), None
-    every, trainings = _lags_first(total, d), _lags_first(folds, d)
-    np.subtract(every, trainings, out=trainings)
     for ridge in RIDGES:
-        whole = Regression(every.copy(), d, ridge)
+        whole = Regression(total, d, ridge)
         others: list[Regression] = []
         for order in sorted(orders, reverse=True):
             if alone and best and log_variance(scatter(whole.filter(order), total) / rows) > best.loss:
                 break
-            others = others or [Regression(own.copy(), d, ridge) for own in trainings]
+            others = others or [Regression(total - own, d, ridge) for own in folds]
             filters = np.array([other.filter(order) for other in others])
             loss = log_variance(scatter(filters, folds).sum(axis=0) / rows)
             if not best or (loss, ridge, order) < best[:3]:
@@ -71,18 +67,28 @@ def choose(folds: np.ndarray, total: np.ndarray, d: int, orders: Sequence[int], 
     return best
 
 
+def freedom(best: Choice, total: np.ndarray, gram: np.ndarray) -> float:
+    """How many of the coefficients fitted to `total` the rows behind `gram` set, in effect: their hat matrix's trace.
+
+    That is how fast the log-determinant grows with those rows' weight, and a factor costs a quarter of an inverse.
+    """
+    size, d = best.filters.shape[1:]
+    nudged = total[:size, :size] + NUDGE * gram[:size, :size]
+    heavier = Regression(nudged, d, best.ridge * total[0, 0] / nudged[0, 0])
+    return (heavier.log_determinant(best.order) - best.whole.log_determinant(best.order)) / np.log1p(NUDGE)
+
+
 def _lags_first(gram: np.ndarray, d: int) -> np.ndarray:
-    """The upper triangle of the Gram matrix of `[1, x_{t−1}, … x_{t−lags}, x_t]`. Leading axes are a batch."""
-    moved, now, lags = np.zeros_like(gram), slice(1, 1 + d), slice(1 + d, None)
-    moved[..., 0, :] = np.concatenate([gram[..., 0, :1], gram[..., 0, lags], gram[..., 0, now]], axis=-1)
-    moved[..., 1:-d, 1:-d], moved[..., 1:-d, -d:] = gram[..., lags, lags], gram[..., lags, now]
-    moved[..., -d:, -d:] = gram[..., now, now]
+    """The upper triangle of the Gram matrix of `[1, x_{t−1}, … x_{t−lags}, x_t]`. The rest is not set."""
+    moved, now, lags = np.empty(gram.shape), slice(1, 1 + d), slice(1 + d, None)
+    moved[0] = np.concatenate([gram[0, :1], gram[0, lags], gram[0, now]])
+    moved[1:-d, 1:-d], moved[1:-d, -d:], moved[-d:, -d:] = gram[lags, lags], gram[lags, now], gram[now, now]
     return moved
 
 
 def scatter(w: np.ndarray, gram: np.ndarray) -> np.ndarray:
     """The Gram matrix of a filter's residual. Leading axes are a batch."""
-    return w.mT @ gram[..., : w.shape[-2], : w.shape[-2]] @ w
+    return w.mT @ (gram[..., : w.shape[-2], : w.shape[-2]] @ w)
 
 
 def log_variance(covariance: np.ndarray) -> float:

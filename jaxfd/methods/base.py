@@ -25,7 +25,7 @@ _DEFINED: dict[str, type["Method"]] = {}
 
 
 class Task(NamedTuple):
-    """`runs` are centred and scaled, in float64, (time, channel) each. A row that cannot be used is NaN throughout."""
+    """`runs` are centred and scaled, (time, channel) each, in the method's `dtype`. An unusable row is all NaN."""
 
     runs: list[np.ndarray]
     far: float
@@ -45,6 +45,7 @@ class Method:
     """Each subclass becomes a frozen dataclass, whose fields are its options, and is known by its `name`."""
 
     name: ClassVar[str]
+    dtype: ClassVar[type] = np.float64  # Of its runs. Stages score in float32, so that is often enough.
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True)(cls)

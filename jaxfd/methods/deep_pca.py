@@ -24,6 +24,7 @@ ROUND_OFF = 0.05  # A statistic that stays under this share of its KDE limit is 
 class Principal(Method):
     """What `pca`, `deep-pca` and `fnr` share. Statistics are also averaged, over at most `window` rows."""
 
+    dtype: ClassVar[type] = np.float32
     contribution: float | None = None
     window: int = WINDOWS[-1]
 
@@ -157,7 +158,9 @@ def _kde_limits(statistics: np.ndarray, known: np.ndarray) -> np.ndarray:
     (count, length), (short, long) = statistics.shape, KDE_ROWS
     if length > long:
         rows = np.flatnonzero(known)
-        statistics = statistics.take(np.random.default_rng(0).permutation(rows)[:long], axis=1)
+        statistics = statistics.take(
+            np.random.default_rng(0).choice(rows, min(long, len(rows)), False), axis=1
+        )
     padded = np.full((1 << (count - 1).bit_length(), short if length <= short else long), np.nan, np.float32)
     padded[:count, : statistics.shape[1]] = statistics
     return np.asarray(kde.quantile(padded, CONFIDENCE))[:count]

@@ -24,6 +24,7 @@ class Linear(Method):
     """`lags` is how many earlier rows predict a row; by default the held-out rows choose it."""
 
     name: ClassVar[str] = "linear"
+    dtype: ClassVar[type] = np.float32
     lags: int | None = None
 
     def __post_init__(self) -> None:
