@@ -1,6 +1,7 @@
 """The symmetric Kullback–Leibler divergence between Gaussians."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -57,6 +58,7 @@ def _loading(variance: jax.Array, d: int, ridge: float) -> jax.Array:
     return ridge + ROUND_OFF * d * variance
 
 
+@jax.custom_jvp
 def _factored(a: jax.Array, b: jax.Array, mean_a: jax.Array, mean_b: jax.Array, ridge: float) -> jax.Array:
     """Two covariances, (pair, d, d), and two means, (pair, d, 1) -> (pair,)."""
     d, shift = a.shape[-1], mean_a - mean_b
@@ -72,6 +74,17 @@ def _factored(a: jax.Array, b: jax.Array, mean_a: jax.Array, mean_b: jax.Array, 
     by_a = solve(factor_a, jnp.concatenate([a - b, shift], axis=2))
     by_b = solve(factor_b, jnp.concatenate([by_a[..., :d].conj().mT, shift], axis=2))
     return sum((x * x.conj()).real.sum(axis=(1, 2)) for x in (by_b, by_a[..., d:])) / 2
+
+
+@_factored.defjvp
+def _factored_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[jax.Array, jax.Array]:
+    """A pair at a time, because a solve's derivative is two solves side by side."""
+
+    def singly(*args: Any) -> jax.Array:
+        *parts, ridge = args
+        return jax.lax.map(lambda pair: _factored.fun(*(x[None] for x in pair), ridge)[0], parts)
+
+    return jax.jvp(singly, primals, tangents)
 
 
 def _unrolled(a: jax.Array, b: jax.Array, mean_a: jax.Array, mean_b: jax.Array, ridge: float) -> jax.Array:

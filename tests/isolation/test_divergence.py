@@ -59,10 +59,12 @@ def test_leading_axes_broadcast():
     np.testing.assert_allclose(table[1], divergence(mean[[1] * 5], cov[[1] * 5], mean, cov), rtol=1e-4)
 
 
-def test_gradients_at_repeated_eigenvalues():
-    by_mean, by_cov = jax.jit(jax.grad(divergence, (0, 1)))(ZERO, EYE, EYE[0], EYE, 0.0)
-    np.testing.assert_allclose(by_mean, -2 * EYE[0], atol=1e-4)
-    np.testing.assert_allclose(by_cov, -np.diag(EYE[0]) / 2, atol=1e-4)
+@pytest.mark.parametrize("d", [3, 13])
+def test_gradients_at_repeated_eigenvalues(d):
+    eye = np.eye(d, dtype=np.float32)
+    by_mean, by_cov = jax.jit(jax.grad(divergence, (0, 1)))(0 * eye[0], eye, eye[0], eye, 0)
+    np.testing.assert_allclose(by_mean, -2 * eye[0], atol=1e-4)
+    np.testing.assert_allclose(by_cov, -np.diag(eye[0]) / 2, atol=1e-4)
 
 
 def test_mismatched_shapes_are_refused():

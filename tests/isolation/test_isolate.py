@@ -47,7 +47,7 @@ def test_a_healthy_run_does_not_get_the_name_of_a_fault_too_weak_to_detect(model
 
 @pytest.mark.parametrize("features", ["all", "statistics", "sigmoid"])
 def test_distances_match_the_reference(model, examples, run, features):
-    library, x = learn_faults(model, examples, features=features), run(102, "hum", rows=5000, labelled=True)
+    library, x = learn_faults(model, examples, features=features), run(102, "hum", rows=12_000, labelled=True)
     found = isolate(library, x).distances
     expected = reference.distances(library, x.values, x.labels).reshape(4, 2).min(axis=1)
     np.testing.assert_allclose([found[kind] for kind in KINDS], expected, rtol=5e-3)
