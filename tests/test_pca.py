@@ -40,6 +40,25 @@ def test_one_decomposition_equals_the_recursion(rows, channels, order):
     np.testing.assert_allclose(found, as_printed(x.astype(float), order), rtol=2e-3, atol=5e-3)
 
 
+@pytest.mark.parametrize(
+    ("rows", "channels", "dtype", "cores"),
+    [(70_001, 21, "float32", 1), pytest.param(40_001, 33, "float64", 2, marks=pytest.mark.slow)],
+)
+def test_a_long_recording_has_its_moments_and_statistics(rows, channels, dtype, cores, monkeypatch):
+    """Several runs of outer products with rows left over, and blocks of statistics that overlap."""
+    monkeypatch.setattr("jaxfd.pca._covariance.cores", lambda: cores)
+    monkeypatch.setattr("jaxfd.pca._covariance.RUN", 4)
+    x = correlated(rows, channels).astype(dtype)
+    with jax.enable_x64(dtype == "float64"):
+        components = pca.fit(x)
+        found = pca.statistics(components, x, (channels, 0))
+    mean, variances, axes = map(np.asarray, components)
+    rounding = 100 * np.finfo(dtype).eps
+    np.testing.assert_allclose(mean, x.mean(axis=0, dtype=float), rtol=rounding)
+    np.testing.assert_allclose(axes.T * variances @ axes, np.cov(x.T), atol=rounding * variances[0])
+    np.testing.assert_allclose(found[:, 0], ((x - mean) @ axes.T) ** 2 @ (1 / variances), rtol=rounding)
+
+
 def test_mean_training_t2():
     x = correlated(20, 3)
     assert np.mean(pca.statistics(pca.fit(x), x, (3, 0))) == pytest.approx(2.85, rel=1e-3)

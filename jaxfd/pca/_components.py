@@ -1,8 +1,4 @@
-"""Principal components, and the T² and SPE of Deep PCA (Deep PCA paper, 3.1). Data is (time, channel).
-
-The PCA of a projection on some principal axes returns those same axes. So one eigendecomposition serves the
-whole tree: each statistic is a sum over a range of axes, and a tree is just the sizes of those ranges.
-"""
+"""Fit the components, share out their axes among statistics, and compute those."""
 
 import functools
 import itertools
@@ -18,14 +14,15 @@ from jax.typing import ArrayLike
 from jaxfd.device import by_platform, matmul
 from jaxfd.fusion import unfused
 from jaxfd.operands import as_operand
+from jaxfd.pca._covariance import mean_and_covariance
 from jaxfd.pieces import in_pieces
-from jaxfd.wide import wide_jit
+from jaxfd.wide import untraced, wide_jit
 
 MAX_ORDER = 10
 FEW_CHANNELS = 12  # Up to this many, one loop of multiplications and sums beats two matrix products.
 MANY_CHANNELS = 128  # Past this many, the first product is nearly all the work.
-CACHED_ROWS = 256
-PANEL = 32  # Columns that a CPU's matrix product takes at once.
+FEW_ROWS = 256
+BLOCK_VALUES = 2**20  # Few enough to stay in the last cache, and enough for XLA to share among cores.
 
 
 class Components(NamedTuple):
@@ -45,7 +42,7 @@ def fit(x: ArrayLike) -> Components:
     """The components of the covariance of `x` (eq 25). Channels are not scaled, and a NaN makes all NaN."""
     if np.ndim(x) != 2 or np.shape(x)[0] < 2 or not np.shape(x)[1]:
         raise ValueError(f"expected (time, channel) with at least 2 rows, got shape {np.shape(x)}")
-    return _fit(x)
+    return _fit(x, by_platform(cpu=untraced(), accelerator=False))
 
 
 def decompose(mean: Any, covariance: Any, floor: float = 1e-30) -> Components:
@@ -117,25 +114,9 @@ def _product(a: jax.Array, b: jax.Array) -> jax.Array:
     return functools.reduce(jnp.add, (a[:, k, None] * b[None, k] for k in range(len(b))))
 
 
-@jax.jit
-def _fit(x: jax.Array) -> Components:
-    rows, size = len(x), min(len(x), by_platform(cpu=2048, accelerator=2**18))
-    # Moments about a point near the mean keep their digits, and need only one pass.
-    near = x[:: max(1, rows // 256)].mean(axis=0, keepdims=True, dtype=jnp.result_type(x, "float32"))
-    # The products are symmetric, so the block above the diagonal of a 2 by 2 partition is left out.
-    cut = by_platform(cpu=PANEL * ((x.shape[1] + PANEL) // (2 * PANEL)), accelerator=0)
-
-    def products(block: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """A last column of ones brings the sums."""
-        z = jnp.pad(block - near, [(0, 0), (0, 1)], constant_values=1)
-        return matmul(z.T, z[:, :cut]), matmul(z[:, cut:].T, z[:, cut:])
-
-    parts = lax.map(lambda i: products(lax.dynamic_slice_in_dim(x, i * size, size)), jnp.arange(rows // size))
-    rest = products(x[rows - rows % size :])
-    left, corner = (part.sum(axis=0) + last for part, last in zip(parts, rest, strict=True))
-    gram = jnp.hstack([left, jnp.vstack([left[cut:].T, corner])])
-    sums = gram[-1, :-1]
-    return decompose(near[0] + sums / rows, (gram[:-1, :-1] - jnp.outer(sums, sums / rows)) / (rows - 1))
+@functools.partial(wide_jit, static_argnums=1)
+def _fit(x: jax.Array, wide: bool) -> Components:
+    return decompose(*mean_and_covariance(x, wide))
 
 
 @functools.partial(wide_jit, static_argnums=2)
@@ -148,18 +129,23 @@ def _statistics(components: Components, x: jax.Array, sizes: tuple[int, ...]) ->
         centred = [x[:, k, None] - mean[0, k] for k in range(len(whiten))]
         squares = (functools.reduce(jnp.add, map(jnp.multiply, axis, centred)) ** 2 for axis in whiten)
         return functools.reduce(jnp.add, map(jnp.multiply, squares, weighing.T[:, None]))
-    if len(whiten) > MANY_CHANNELS or len(x) <= CACHED_ROWS or by_platform(cpu=False, accelerator=True):
+    if len(whiten) > MANY_CHANNELS or len(x) <= FEW_ROWS or by_platform(cpu=False, accelerator=True):
         return quadratic(weighing, whiten, (x - mean).T).T
 
     # Each axis belongs to one statistic, so its weight can join the first product, and the second is only sums.
     project = whiten * jnp.sqrt(weighing.sum(axis=0))[:, None]
     spans = list(itertools.pairwise(np.unique(np.cumsum((0, *sizes)))))
 
+    blocks = -(-len(x) // (BLOCK_VALUES // len(whiten)))
+    size = min(len(x), 64 * -(-len(x) // (64 * blocks)))
+
+    def sums(scores: jax.Array) -> jax.Array:
+        return jnp.stack([sum(row**2 for row in scores[a:b]) for a, b in spans])
+
     def write(i: jax.Array, y: jax.Array) -> jax.Array:
         """The last block overlaps the one before, because dynamic slices stay within bounds."""
-        scores = matmul(project, (lax.dynamic_slice_in_dim(x, i * CACHED_ROWS, CACHED_ROWS) - mean).T)
-        sums = jnp.stack([sum(row**2 for row in scores[a:b]) for a, b in spans])
-        return lax.dynamic_update_slice_in_dim(y, sums.T, i * CACHED_ROWS, 0)
+        scores = matmul(project, (lax.dynamic_slice_in_dim(x, i * size, size) - mean).T)
+        return lax.dynamic_update_slice_in_dim(y, unfused(sums, scores).T, i * size, 0)
 
     y = jnp.zeros_like(x, jnp.result_type(x, mean), shape=(len(x), len(spans)))
-    return lax.fori_loop(0, -(-len(x) // CACHED_ROWS), write, y)
+    return lax.fori_loop(0, -(-len(x) // size), write, y)
