@@ -6,13 +6,14 @@ A small piece reuses the memory of the last one, and NumPy asks for huge pages.
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
-from jaxfd.device import by_platform
+from jaxfd.device import by_platform, cores
 
 LARGE = 2**25  # In bytes. The C library keeps smaller blocks for reuse.
 PIECE = 2**23
@@ -39,9 +40,17 @@ def in_pieces(
         return function(x)
     result = aligned((*first.shape[:axis], n, *first.shape[axis:][1:]), first.dtype)
     result[span(0, size)] = first
-    for start in range(size, n, size):
-        start = min(start, n - size)  # The last piece moves back, so that all have one shape.
-        result[span(start, size)] = function(source[span(start, size + overlap)])
+    x64, device = jax.enable_x64.value, jax.default_device.value
+
+    def fill(start: int) -> None:
+        early = max(start + size - n, 0)  # The last piece moves back, so that all have one shape.
+        with jax.enable_x64(x64), jax.default_device(device):  # Each thread has settings of its own.
+            piece = np.asarray(function(source[span(start - early, size + overlap)]))
+        result[span(start, size - early)] = piece[span(early, size)]
+
+    # JAX runs the calls of one thread in turn.
+    with ThreadPoolExecutor(cores()) as pool:
+        list(pool.map(fill, range(size, n, size)))
     return jax.device_put(result)
 
 

@@ -42,6 +42,12 @@ def test_a_constant_input_inside_a_trace():
     np.testing.assert_array_equal(jax.jit(lambda: differences(X, []))()[0], np.diff(X, 2, axis=0))
 
 
+def test_every_piece_is_made_in_the_callers_precision():
+    x = X.astype(float) / 3
+    with jax.enable_x64():
+        np.testing.assert_array_equal(differences(x, [])[0], np.diff(x, 2, axis=0))
+
+
 def test_a_wavelet_transform_has_no_seams():
     expected = reference.cwt(X.astype(float), [1.5, 3], "cgau1", axis=0)
     np.testing.assert_allclose(wavelets.cwt(X, [1.5, 3], "cgau1", axis=0), expected, atol=5e-6)
