@@ -46,6 +46,15 @@ def test_other_data_at_one_scale(x):
     assert_close(wavelets.cwt(x, 2, "morl"), pywt.cwt(x, 2, "morl")[0], 2e-6)
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 5e-7), ("float64", 1e-14)])
+def test_an_impulse_shows_that_only_negligible_taps_are_dropped(dtype, tolerance):
+    # PyWavelets' filter ends in one lone tap, far beyond the wavelet's own tail.
+    x = np.eye(1, 3001, 1500)[0]
+    with jax.enable_x64():
+        got = wavelets.cwt(x.astype(dtype), [128], "cmor1.5-1.0")
+    assert_close(got, reference.cwt(x, [128], "cmor1.5-1.0"), tolerance)
+
+
 def test_a_wavelet_object_is_read_anew_at_each_call():
     wavelet, x = pywt.ContinuousWavelet("cmor1.5-1.0"), noise(20)
     for frequency in [1.0, 0.5]:

@@ -134,6 +134,18 @@ def test_large_input_goes_row_by_row(monkeypatch):
     assert_same(wavelets.wavedec(x, "db2", level=2, axis=1), pywt.wavedec(x, "db2", level=2, axis=1), 1e-5)
 
 
+@pytest.mark.parametrize("shared", [0, 100])
+def test_longer_input_on_one_worker_and_on_all(monkeypatch, shared):
+    monkeypatch.setattr(_mallat, "BRIEF_SAMPLES", 0)
+    monkeypatch.setattr(_mallat, "SHARED_SAMPLES", shared)
+    assert_like_pywavelets(noise(2, 15).astype("float32"), "db2", "symmetric", 1, tolerance=1e-5)
+
+
+def test_a_constant_inside_a_trace():
+    x = noise(2, 15).astype("float32")
+    assert_same(jax.jit(lambda: wavelets.dwt(x, "db2"))(), pywt.dwt(x, "db2"), 1e-5)
+
+
 def test_too_deep_a_level_warns():
     with pytest.warns(UserWarning, match="Level 2 is past 1"):
         wavelets.wavedec(np.ones(2), "haar", level=2)
