@@ -1,6 +1,7 @@
 """Fit, adapt, score and detect."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,7 @@ from jaxfd.methods.base import Fitted, Progress, Task, check_whole, configure
 from jaxfd.model import Model
 from jaxfd.recording import Recording, by_position
 from jaxfd.stages import Chain, Scale, chain
+from jaxfd.wide import UNSPLIT, wide_jit
 
 
 @blas.one_thread()
@@ -107,7 +109,7 @@ def score(model: Model, x: Any) -> jax.Array:
     return _score(model.pipeline, model.centre, x)
 
 
-@jax.jit
+@functools.partial(wide_jit, options=UNSPLIT)
 def _score(pipeline: Chain, centre: jax.Array, x: jax.Array) -> jax.Array:
     return blocks.sweep(pipeline, (x.reshape(len(x), len(centre)) - centre[None]).astype(jnp.float32))[:, 0]
 

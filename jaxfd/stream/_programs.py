@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxfd import blocks
+from jaxfd import blocks, wide
 from jaxfd.fusion import jit_brief
 from jaxfd.stages.base import Carry, Count, Stage
 
@@ -35,7 +35,7 @@ class Programs:
         self._small = [leaf.size <= SMALL and leaf.dtype == jnp.float32 for leaf in self.leaves]
         self.init = jax.jit(lambda weights: self.state(_held(fresh(weights))))
         self.step = jit_brief(self._step, donate_argnums=1)
-        self.advance = jax.jit(self._advance, donate_argnums=1)
+        self.advance = jax.jit(self._advance, donate_argnums=1, compiler_options=wide.OPTIONS | wide.UNSPLIT)
 
     def state(self, leaves: Sequence[Any]) -> State:
         """The state that holds these leaves of a carry. It shares no memory with NumPy ones."""
