@@ -8,10 +8,12 @@ import numpy as np
 import jaxfd
 from benchmarks.harness import Cases, Job
 from jaxfd import fleet, sharding, simulate
+from jaxfd.methods import blas
 from jaxfd.reference import detector as reference
 from jaxfd.reference import fitting
 
-FITS = {"linear": fitting.linear, "deep-pca": fitting.deep_pca}
+# The reference gains as much from one BLAS thread as we do.
+FITS = {"linear": blas.one_thread()(fitting.linear), "deep-pca": blas.one_thread()(fitting.deep_pca)}
 HEALTHY, SCORED = 4000, 50_000  # 0.4 s and 5 s of the drive.
 
 
