@@ -1,6 +1,7 @@
 """The symmetric Kullback–Leibler divergence between Gaussians."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -39,7 +40,7 @@ def divergence(
         jnp.broadcast_to(x.astype(dtype), batch + x.shape[-2:]).reshape(pairs, *x.shape[-2:])
         for x in (cov_a, cov_b, mean_a[..., None], mean_b[..., None])
     ]
-    each = _unrolled if d <= UNROLLED else _factored
+    each: Callable[..., jax.Array] = _unrolled if d <= UNROLLED else _factored
     # Rows a power of two apart would compete for the same lines of the cache.
     block = by_platform(cpu=16 + max(256, 2**14 // d**2), accelerator=pairs)
     if pairs <= 2 * block:
@@ -73,7 +74,8 @@ def _factored(a: jax.Array, b: jax.Array, mean_a: jax.Array, mean_b: jax.Array, 
 
     by_a = solve(factor_a, jnp.concatenate([a - b, shift], axis=2))
     by_b = solve(factor_b, jnp.concatenate([by_a[..., :d].conj().mT, shift], axis=2))
-    return sum((x * x.conj()).real.sum(axis=(1, 2)) for x in (by_b, by_a[..., d:])) / 2
+    first, second = ((x * x.conj()).real.sum(axis=(1, 2)) for x in (by_b, by_a[..., d:]))
+    return (first + second) / 2
 
 
 @_factored.defjvp
@@ -94,14 +96,15 @@ def _unrolled(a: jax.Array, b: jax.Array, mean_a: jax.Array, mean_b: jax.Array, 
     by_a = _eliminate(a, ridge, jnp.concatenate([a - b, shift], axis=2))
     adjoint = _CONJUGATE[: len(a), None] * by_a[:, :, :d].swapaxes(1, 2)
     by_b = _eliminate(b, ridge, jnp.concatenate([adjoint, shift], axis=2))
-    return sum((x * x).sum(axis=(0, 1, 2)) for x in (by_b, by_a[:, :, d:])) / 2
+    return ((by_b**2).sum(axis=(0, 1, 2)) + (by_a[:, :, d] ** 2).sum(axis=(0, 1))) / 2
 
 
 def _planes(x: jax.Array) -> jax.Array:
     """(pair, d, m) -> (part, d, m, pair), real and any imaginary: JAX 0.10 vectorises only real numbers."""
     pairs, d, m = x.shape
     parts = [x.real, x.imag] if jnp.iscomplexobj(x) else [x]
-    return jnp.stack([part.reshape(pairs, d * m).T.reshape(d, m, pairs) for part in parts])
+    # Transposed as one matrix: JAX 0.12 is slower over three axes.
+    return jnp.stack(parts, axis=1).reshape(pairs, len(parts) * d * m).T.reshape(len(parts), d, m, pairs)
 
 
 def _eliminate(cov: jax.Array, ridge: float, x: jax.Array) -> jax.Array:

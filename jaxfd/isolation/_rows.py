@@ -141,11 +141,12 @@ def _without_echo(statistics: list[np.ndarray], limits: list[Limits]) -> np.ndar
 
 def _short_alarms(statistics: np.ndarray, limits: Limits) -> np.ndarray:
     """(statistic, time) -> (time,)."""
-    alarm = np.zeros(statistics.shape[1], bool)
+    alarm, means, narrower = np.zeros(statistics.shape[1], bool), statistics, 1
     for window, limit in zip(limits.windows, np.asarray(limits.limits), strict=True):
-        if window <= min(BURST_WINDOW, len(alarm)):
-            watched = np.isfinite(limit)
-            alarm[window - 1 :] |= (widen(statistics[watched], 1, window) > limit[watched, None]).any(axis=0)
+        if window > min(BURST_WINDOW, len(alarm)):
+            break
+        means, narrower = widen(means, narrower, window), window
+        alarm[window - 1 :] |= (means > limit[:, None]).any(axis=0)
     return alarm
 
 

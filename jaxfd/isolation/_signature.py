@@ -21,12 +21,12 @@ from jaxfd.wide import OPTIONS
 
 BLOCK = 2048
 CHUNK = 4 * BLOCK  # Rows that stay in the cache.
-TERMS = 256
+TERMS = 256  # In each partial sum of the waveform.
 BINS = 4  # In the narrowest band.
 # Band edges in steps of BINS: a quarter of an octave apart, from half the sampling rate down.
 EDGES = np.unique(np.r_[0, np.round(BLOCK / 2 / BINS * 2 ** (-np.arange(33) / 4))]).astype(int)
 WIDTHS = np.diff(EDGES) / EDGES[-1]
-_AVERAGES = 2 / np.append(WIDTHS, 1)[:, None, None]  # BLOCK over the number of frequencies.
+_AVERAGING = (2 / np.append(WIDTHS, 1)).astype(np.float32)  # BLOCK over each view's number of frequencies.
 VIEWS = len(WIDTHS) + 2
 PRIOR_SAMPLES = 2  # For each channel: how many samples of the usual spectrum join those of a band.
 FLOOR = 1e-3
@@ -51,7 +51,7 @@ class Signature(NamedTuple):
 def signature(features: np.ndarray, channels: int) -> Signature:
     """Of rows of the whitened signal, the signal and the statistics, (time, 2 · channel + statistic).
 
-    It stays on the host, where the rows are: a compiled program is no faster, and must be compiled.
+    It stays on the host, where the rows are: XLA is no faster at this.
     """
     rows, totals = len(features), [np.zeros(())] * 4
     for start in range(0, rows, CHUNK):
@@ -69,7 +69,7 @@ def _spectra(signals: np.ndarray) -> np.ndarray:
     (rows, width), count = signals.shape, -(-len(signals) // BLOCK)
     blocks = np.zeros((count, BLOCK, width), np.float32)
     blocks.reshape(-1, width)[:rows] = signals
-    bins = np.empty((BLOCK // 2 + 1, count, width), np.complex64)
+    bins: np.ndarray = np.empty((BLOCK // 2 + 1, count, width), np.complex64)
     np.fft.rfft(blocks, axis=1, norm="ortho", out=bins.swapaxes(0, 1))  # Unscaled, it would work in float64.
     # Real products of the real and imaginary parts take half the time of complex ones. The copy keeps NumPy from
     # choosing BLAS's symmetric product, which is the slower at these sizes.
@@ -79,8 +79,9 @@ def _spectra(signals: np.ndarray) -> np.ndarray:
     # In one sum, the round-off of so many terms would swamp the waveform's weak directions.
     waveform = left[1].reshape(width, -1, TERMS).swapaxes(0, 1) @ right[1].reshape(-1, TERMS, width)
     products = np.array([*bands, waveform.sum(axis=0)])
-    pairs = products.view(np.complex64).conj()
-    return (pairs[:, ::2] + 1j * pairs[:, 1::2]) * _AVERAGES
+    # Rows and columns alternate real and imaginary, so a row viewed as complex is its part times each channel.
+    by_part = products.view(np.complex64).conj()
+    return (by_part[:, ::2] + 1j * by_part[:, 1::2]) * _AVERAGING[:, None, None]
 
 
 def stack(signatures: list[Signature]) -> Signature:
