@@ -28,7 +28,7 @@ def in_pieces(
     """
     n = x.shape[axis] - overlap
     count = min(nbytes // PIECE, n // max(8 * overlap, 64))
-    if by_platform(cpu=nbytes < LARGE, accelerator=True) or count < 2 or not _at_hand(x):
+    if by_platform(cpu=nbytes < LARGE, accelerator=True) or count < 2 or not at_hand(x):
         return function(x)
     source, size = np.asarray(x), 64 * math.ceil(n / count / 64)
 
@@ -36,25 +36,33 @@ def in_pieces(
         return ..., slice(start, start + length), *[slice(None)] * (-1 - axis)
 
     first = function(source[span(0, size + overlap)])
-    if not _at_hand(first):
+    if not at_hand(first):
         return function(x)
     result = aligned((*first.shape[:axis], n, *first.shape[axis:][1:]), first.dtype)
     result[span(0, size)] = first
-    x64, device = jax.enable_x64.value, jax.default_device.value
 
     def fill(start: int) -> None:
         early = max(start + size - n, 0)  # The last piece moves back, so that all have one shape.
-        with jax.enable_x64(x64), jax.default_device(device):  # Each thread has settings of its own.
-            piece = np.asarray(function(source[span(start - early, size + overlap)]))
+        piece = np.asarray(function(source[span(start - early, size + overlap)]))
         result[span(start, size - early)] = piece[span(early, size)]
 
-    # JAX runs the calls of one thread in turn.
-    with ThreadPoolExecutor(cores()) as pool:
-        list(pool.map(fill, range(size, n, size)))
+    on_all_cores(fill, range(size, n, size))
     return jax.device_put(result)
 
 
-def _at_hand(x: Any) -> bool:
+def on_all_cores(function: Callable[[int], Any], pieces: range) -> list[Any]:
+    """`function` of each piece, in threads: JAX runs the calls of one thread in turn."""
+    x64, device = jax.enable_x64.value, jax.default_device.value
+
+    def call(piece: int) -> Any:
+        with jax.enable_x64(x64), jax.default_device(device):  # Each thread has settings of its own.
+            return jax.block_until_ready(function(piece))
+
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(call, pieces))
+
+
+def at_hand(x: Any) -> bool:
     """Neither traced nor tied to devices."""
     return not isinstance(x, jax.core.Tracer) and not getattr(x, "committed", False)
 
