@@ -2,7 +2,6 @@
 
 import functools
 import math
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -11,7 +10,7 @@ import numpy as np
 
 from jaxfd import tall, wide
 from jaxfd.device import by_platform, cores
-from jaxfd.pieces import aligned
+from jaxfd.pieces import aligned, on_all_cores
 from jaxfd.stages.base import Carry, Count, Stage, parts
 from jaxfd.stages.holes import reach
 
@@ -55,13 +54,7 @@ def sweep_host(stage: Stage, x: np.ndarray, centre: np.ndarray) -> np.ndarray:
         piece = _sweep_piece(stage, x[start : start + before + own + stage.delay], centre, short)
         return piece[before if start else 0 : before + own]
 
-    return np.concatenate(list(_threads().map(outputs, range(0, len(x) - before, own))))
-
-
-@functools.cache
-def _threads() -> ThreadPoolExecutor:
-    """Kept between calls: a new thread, with its fresh memory, costs as much as ten thousand rows."""
-    return ThreadPoolExecutor(cores(), "jaxfd")
+    return np.concatenate(on_all_cores(outputs, range(0, len(x) - before, own)))
 
 
 def _forgets(stage: Stage) -> bool:

@@ -4,7 +4,9 @@ XLA maps a large result anew at each call, in pages of 4 kB, and the page faults
 A small piece reuses the memory of the last one, and NumPy asks for huge pages.
 """
 
+import functools
 import math
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -17,6 +19,7 @@ from jaxfd.device import by_platform, cores
 
 LARGE = 2**25  # In bytes. The C library keeps smaller blocks for reuse.
 PIECE = 2**23
+WORKER = "jaxfd-piece"
 
 
 def in_pieces(
@@ -58,8 +61,15 @@ def on_all_cores(function: Callable[[int], Any], pieces: range) -> list[Any]:
         with jax.enable_x64(x64), jax.default_device(device):  # Each thread has settings of its own.
             return jax.block_until_ready(function(piece))
 
-    with ThreadPoolExecutor(cores()) as pool:
-        return list(pool.map(call, pieces))
+    if threading.current_thread().name.startswith(WORKER):  # It would wait for itself.
+        return list(map(call, pieces))
+    return list(_workers().map(call, pieces))
+
+
+@functools.cache
+def _workers() -> ThreadPoolExecutor:
+    """Kept between calls: a new thread, with its fresh memory, costs half a millisecond."""
+    return ThreadPoolExecutor(cores(), WORKER)
 
 
 def at_hand(x: Any) -> bool:

@@ -57,3 +57,8 @@ def test_statistics_equal_those_of_one_call():
     components = pca.fit(X)
     whole = jax.jit(pca.statistics, static_argnums=2)(components, X, (2, 1))
     np.testing.assert_allclose(pca.statistics(components, X, (2, 1)), whole, rtol=1e-4, atol=1e-6)
+
+
+def test_a_piece_may_have_pieces_of_its_own():
+    sums = pieces.on_all_cores(lambda n: sum(pieces.on_all_cores(lambda k: k, range(n))), range(70))
+    assert sums == [n * (n - 1) // 2 for n in range(70)]
