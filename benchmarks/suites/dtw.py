@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks.harness import Call, Cases, Job
 from jaxfd import dtw
+from jaxfd.device import by_platform
 from jaxfd.reference import dtw as reference
 
 
@@ -95,5 +96,5 @@ def _pairwise(count: int, n: int, dtype: str) -> Job:
         lambda: reference.pairwise(xs, ys, cost="squared"),
         goal=8,
         x64=dtype == "float64",
-        sharded=(0,),
+        sharded=by_platform(cpu=(), accelerator=(0,)),  # On a CPU, a plain call uses every core.
     )

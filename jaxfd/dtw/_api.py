@@ -1,6 +1,7 @@
-"""The public functions. Each makes arrays of its input and calls a jitted function of the same name."""
+"""The public functions. Each makes arrays of its input and calls a jitted function."""
 
 import functools
+import math
 from typing import Any, Literal
 
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 from jax import lax
 from numpy.typing import ArrayLike
 
-from jaxfd.device import by_platform
+from jaxfd.device import by_platform, cores
 from jaxfd.dtw._checks import check_normalize, check_room, check_series
 from jaxfd.dtw._grid import Cost, Grid
 from jaxfd.dtw._lanes import last_cell
@@ -17,9 +18,12 @@ from jaxfd.dtw._path import Path, cheapest_path
 from jaxfd.dtw._rules import COST, COST_AND_LENGTH, Cells
 from jaxfd.dtw._soft import soft_cost
 from jaxfd.operands import as_operand
-from jaxfd.wide import wide_jit
+from jaxfd.pieces import at_hand, on_all_cores
+from jaxfd.wide import UNSPLIT, untraced, wide_jit
 
 Normalize = Literal["length", "root"] | None
+
+_THREADED_CELLS = 2**23  # Fewer are not worth a thread.
 
 
 def distance(
@@ -53,7 +57,14 @@ def pairwise(
 
     xs, ys: (series, time) or (series, time, channel). Without ys, xs meets itself in half the time.
     """
-    return _pairwise(as_operand(xs), None if ys is None else as_operand(ys), cost, radius, normalize)
+    xs, ys = as_operand(xs), None if ys is None else as_operand(ys)
+    sides = (xs, xs if ys is None else ys)
+    large = by_platform(cpu=math.prod(map(np.size, sides)) >= _THREADED_CELLS, accelerator=False)
+    parts = min(cores(), *(n for x in sides for n in np.shape(x)[:1])) if large else 1
+    if parts < 2 or not (untraced() and all(map(at_hand, sides))):
+        return _pairwise(xs, ys, cost, radius, normalize)
+    rows = on_all_cores(lambda part: _rows(xs, ys, cost, radius, normalize, parts, part), range(parts))
+    return _matrix(rows, len(xs), None if ys is None else len(ys))
 
 
 def path(a: ArrayLike, b: ArrayLike, *, cost: Cost = "absolute", radius: int | None = None) -> Path:
@@ -89,26 +100,46 @@ def _distance(a: jax.Array, b: jax.Array, cost: Cost, radius: int | None, normal
 
 @functools.partial(wide_jit, static_argnums=(2, 3, 4))
 def _pairwise(xs: jax.Array, ys: Any, cost: Cost, radius: int | None, normalize: Normalize) -> jax.Array:
+    return _matrix([_rows(xs, ys, cost, radius, normalize, 1, 0)], len(xs), None if ys is None else len(ys))
+
+
+@functools.partial(wide_jit, options=UNSPLIT, static_argnums=(2, 3, 4, 5))
+def _rows(
+    xs: jax.Array, ys: Any, cost: Cost, radius: int | None, normalize: Normalize, parts: int, part: jax.Array
+) -> jax.Array:
+    """One of some equal `parts` of the rows. In a row, one series of the smaller side meets all of the other.
+
+    Without ys, every series meets the one that many places on, around a ring. Half way round, all have met.
+    """
     check_normalize(normalize)
     symmetric = ys is None
     xs, ys, grid = check_series(xs, xs if symmetric else ys, cost, radius, batched=True)
     one = functools.partial(_normalized, grid=grid, normalize=normalize)
-    # An accelerator needs several rows of the result at once to be kept busy.
+
+    def row(i: jax.Array) -> jax.Array:
+        if symmetric:
+            return jax.vmap(one)(xs, jnp.roll(xs, -i, 0))
+        if len(xs) <= len(ys):
+            return jax.vmap(one, (None, 0))(xs[i], ys)
+        return jax.vmap(one, (0, None))(xs, ys[i])
+
+    count = len(xs) // 2 + 1 if symmetric else min(len(xs), len(ys))
+    size = -(-count // parts)
+    own = jnp.minimum(part * size + jnp.arange(size), count - 1)
+    # An accelerator needs several rows at once to be kept busy.
     at_once = by_platform(cpu=None, accelerator=max(2**24 // max(xs.size, ys.size), 1))
+    return lax.map(jax.checkpoint(row, prevent_cse=False), own, batch_size=at_once)
 
-    def rows(row: Any, over: jax.Array) -> jax.Array:
-        return lax.map(jax.checkpoint(row, prevent_cse=False), over, batch_size=at_once)
 
-    if symmetric:
-        # Every series meets the one `shift` places on, around a ring. Half way round, all have met.
-        count = len(xs)
-        met = rows(lambda shift: jax.vmap(one)(xs, jnp.roll(xs, -shift, 0)), jnp.arange(count // 2 + 1))
-        i, j = jnp.indices((count, count), sparse=True)
-        shift = (j - i) % count
-        return jnp.where(shift <= count // 2, met[shift, i], met[count - shift, j])
-    if len(xs) <= len(ys):
-        return rows(lambda a: jax.vmap(one, (None, 0))(a, ys), xs)
-    return rows(lambda b: jax.vmap(one, (0, None))(xs, b), ys).T
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _matrix(parts: list[jax.Array], count: int, others: int | None) -> jax.Array:
+    """The (count, others) distances, from every part of `_rows`."""
+    rows = jnp.concatenate(parts)
+    if others is not None:
+        return rows[:count] if count <= others else rows[:others].T
+    i, j = jnp.indices((count, count), sparse=True)
+    shift = (j - i) % count
+    return jnp.where(shift <= count // 2, rows[shift, i], rows[count - shift, j])
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))

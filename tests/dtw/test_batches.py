@@ -16,6 +16,7 @@ def noise(*shape):
     [
         (noise(2, 130), noise(131, 140), {}),
         (noise(5, 30, 2), noise(3, 21, 2), {"radius": 2, "cost": "squared", "normalize": "root"}),
+        (noise(2, 90, 2), noise(30, 81, 2), {"radius": 31}),
     ],
 )
 def test_pairwise_matches_the_reference(xs, ys, options):
@@ -30,6 +31,16 @@ def test_one_set_against_itself_and_a_nan_stays_with_its_series(count):
     expected = reference.pairwise(xs, xs)
     xs[1, 7] = expected[1] = expected[:, 1] = np.nan
     np.testing.assert_allclose(dtw.pairwise(xs), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("others", [None, 3])
+def test_cores_share_the_rows_and_keep_float64(others, monkeypatch):
+    monkeypatch.setattr("jaxfd.dtw._api.cores", lambda: 2)
+    monkeypatch.setattr("jaxfd.dtw._api._THREADED_CELLS", 1)
+    xs, ys = noise(5, 12), others and noise(others, 11)
+    with jax.enable_x64():
+        got = dtw.pairwise(xs, ys)
+    np.testing.assert_allclose(got, reference.pairwise(xs, xs if ys is None else ys), rtol=1e-13)
 
 
 def test_pairwise_memory_follows_the_input():
