@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxfd.device import by_platform
+from jaxfd.device import by_platform, cores
 
 RIDGE = 1e-4
 ROUND_OFF = 2e-7  # Each feature adds an error of about this share of a variance to a float32 factorisation.
@@ -41,9 +40,8 @@ def divergence(
         for x in (cov_a, cov_b, mean_a[..., None], mean_b[..., None])
     ]
     each: Callable[..., jax.Array] = _unrolled if d <= UNROLLED else _factored
-    # Rows a power of two apart would compete for the same lines of the cache.
-    block = by_platform(cpu=16 + max(256, 2**14 // d**2), accelerator=pairs)
-    if pairs <= 2 * block:
+    block = by_platform(cpu=_cpu_block(d), accelerator=pairs + 1)
+    if pairs < 2 * block:
         return each(*parts, ridge).reshape(batch)
 
     def fill(i: jax.Array, result: jax.Array) -> jax.Array:
@@ -55,38 +53,32 @@ def divergence(
     return jax.lax.fori_loop(0, -(-pairs // block), fill, empty).reshape(batch)
 
 
+def _cpu_block(d: int) -> int:
+    """How many pairs to take at once."""
+    if d > UNROLLED and cores() > 1 and jax.__version_info__ < (0, 12):
+        # JAX shares a larger LAPACK call among its threads and blocks one meanwhile: two at once hang two cores.
+        return max(1, 2**16 // d**3)
+    return 16 + max(256, 2**14 // d**2)  # Rows a power of two apart would compete for the cache's lines.
+
+
 def _loading(variance: jax.Array, d: int, ridge: float) -> jax.Array:
     return ridge + ROUND_OFF * d * variance
 
 
-@jax.custom_jvp
 def _factored(a: jax.Array, b: jax.Array, mean_a: jax.Array, mean_b: jax.Array, ridge: float) -> jax.Array:
     """Two covariances, (pair, d, d), and two means, (pair, d, 1) -> (pair,)."""
     d, shift = a.shape[-1], mean_a - mean_b
-    # On two cores, JAX 0.10 deadlocks when two batches are in LAPACK at once. So each call here awaits the last.
-    both = jnp.stack([a, b])
-    loaded = both + jnp.eye(d)[None, None] * _loading(both.real, d, ridge)
-    factor_a, factor_b = jax.lax.linalg.cholesky(loaded, symmetrize_input=False)
 
-    def solve(factor: jax.Array, x: jax.Array) -> jax.Array:
+    def whiten(cov: jax.Array, x: jax.Array) -> jax.Array:
+        loaded = cov + jnp.eye(d)[None] * _loading(cov.real, d, ridge)
+        factor = jax.lax.linalg.cholesky(loaded, symmetrize_input=False)
         # BLAS solves from the right, for the transpose, in 60% of the time.
         return jax.lax.linalg.triangular_solve(factor, x.mT, left_side=False, lower=True, transpose_a=True).mT
 
-    by_a = solve(factor_a, jnp.concatenate([a - b, shift], axis=2))
-    by_b = solve(factor_b, jnp.concatenate([by_a[..., :d].conj().mT, shift], axis=2))
+    by_a = whiten(a, jnp.concatenate([a - b, shift], axis=2))
+    by_b = whiten(b, jnp.concatenate([by_a[..., :d].conj().mT, shift], axis=2))
     first, second = ((x * x.conj()).real.sum(axis=(1, 2)) for x in (by_b, by_a[..., d:]))
     return (first + second) / 2
-
-
-@_factored.defjvp
-def _factored_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[jax.Array, jax.Array]:
-    """A pair at a time, because a solve's derivative is two solves side by side."""
-
-    def singly(*args: Any) -> jax.Array:
-        *parts, ridge = args
-        return jax.lax.map(lambda pair: _factored.fun(*(x[None] for x in pair), ridge)[0], parts)
-
-    return jax.jvp(singly, primals, tangents)
 
 
 def _unrolled(a: jax.Array, b: jax.Array, mean_a: jax.Array, mean_b: jax.Array, ridge: float) -> jax.Array:

@@ -133,7 +133,5 @@ def compare(a: Signature, b: Signature, usual: jax.Array, rows: float) -> jax.Ar
     spectral = divergence(
         matmul(places, a.offsets), a.spectra + prior, matmul(places, b.offsets), b.spectra + prior, 0
     )
-    # This zero makes the second divergence await the first, lest both be in LAPACK at once: see `_factored`.
-    zero = jnp.fmin(spectral[0, 0], 0)
-    statistical = divergence(a.mean, a.covariance, b.mean, b.covariance, RIDGE + 1 / rows + zero)
+    statistical = divergence(a.mean, a.covariance, b.mean, b.covariance, RIDGE + 1 / rows)
     return jnp.hstack([spectral, statistical[:, None]])

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxfd.isolation import divergence
+from jaxfd.isolation import _divergence, divergence
 from jaxfd.reference import isolation as reference
 
 ZERO, EYE = np.zeros(3, np.float32), np.eye(3, dtype=np.float32)
@@ -88,7 +88,11 @@ def test_wide_complex_gaussians_match_the_reference():
     np.testing.assert_allclose(divergence(mean_a, a, mean_b, b), expected, rtol=1e-3)
 
 
-def test_wide_covariances_are_factored_in_one_call():
-    # Two calls would run side by side, and on two cores JAX 0.10 can deadlock there.
-    mean, cov = np.zeros((2, 13), np.float32), np.ones((2, 13, 13), np.float32)
-    assert str(jax.make_jaxpr(divergence)(mean, cov, mean, cov)).count("= cholesky") == 1
+@pytest.mark.parametrize("d", [13, 52])
+def test_wide_gaussians_give_the_same_in_the_small_blocks_of_several_cores(d, monkeypatch):
+    factors = np.random.default_rng(0).normal(size=(2, 61, d, 2 * d)).astype(np.float32)
+    (a, b), zero = factors @ factors.mT / (2 * d), np.zeros(d, np.float32)
+    monkeypatch.setattr(_divergence, "cores", lambda: 2)
+    np.testing.assert_allclose(
+        divergence(zero, a, zero, b), reference.divergence(zero, a, zero, b), rtol=1e-3
+    )
