@@ -76,6 +76,8 @@ def _factored(a: jax.Array, b: jax.Array, mean_a: jax.Array, mean_b: jax.Array, 
         return jax.lax.linalg.triangular_solve(factor, x.mT, left_side=False, lower=True, transpose_a=True).mT
 
     by_a = whiten(a, jnp.concatenate([a - b, shift], axis=2))
+    # The second factorisation has to wait for the first, since under `vmap` the limit of `_cpu_block` does not hold.
+    b = jnp.where(jnp.isnan(by_a[:, :1, :1]), jnp.nan, b)
     by_b = whiten(b, jnp.concatenate([by_a[..., :d].conj().mT, shift], axis=2))
     first, second = ((x * x.conj()).real.sum(axis=(1, 2)) for x in (by_b, by_a[..., d:]))
     return (first + second) / 2

@@ -96,3 +96,13 @@ def test_wide_gaussians_give_the_same_in_the_small_blocks_of_several_cores(d, mo
     np.testing.assert_allclose(
         divergence(zero, a, zero, b), reference.divergence(zero, a, zero, b), rtol=1e-3
     )
+
+
+def test_a_large_batch_under_vmap_finishes():
+    """Two such factorisations at once would hang JAX 0.10 on two cores."""
+    rng = np.random.default_rng(0)
+    means, factors = rng.normal(size=(2, 60, 40)).astype("f"), rng.normal(size=(2, 60, 40, 80)).astype("f")
+    pairs = [x for pair in zip(means, factors @ factors.mT / 80, strict=True) for x in pair]
+    each, expected = jax.jit(jax.vmap(divergence)), reference.divergence(*(x.astype(float) for x in pairs))
+    for _ in range(20):
+        np.testing.assert_allclose(each(*pairs), expected, rtol=1e-3)
