@@ -42,11 +42,12 @@ def test_one_decomposition_equals_the_recursion(rows, channels, order):
 
 @pytest.mark.parametrize(
     ("rows", "channels", "dtype", "cores"),
-    [(70_001, 21, "float32", 1), pytest.param(40_001, 33, "float64", 2, marks=pytest.mark.slow)],
+    [(100_003, 21, "float32", 2), pytest.param(40_001, 33, "float64", 1, marks=pytest.mark.slow)],
 )
 def test_a_long_recording_has_its_moments_and_statistics(rows, channels, dtype, cores, monkeypatch):
     """Several runs of outer products with rows left over, and blocks of statistics that overlap."""
     monkeypatch.setattr("jaxfd.pca._covariance.cores", lambda: cores)
+    monkeypatch.setattr("jaxfd.pca._components.cores", lambda: cores)
     monkeypatch.setattr("jaxfd.pca._covariance.RUN", 4)
     x = correlated(rows, channels).astype(dtype)
     with jax.enable_x64(dtype == "float64"):

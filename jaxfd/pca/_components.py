@@ -11,18 +11,17 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from jaxfd.device import by_platform, matmul
+from jaxfd.device import by_platform, cores, matmul
 from jaxfd.fusion import unfused
 from jaxfd.operands import as_operand
 from jaxfd.pca._covariance import mean_and_covariance
 from jaxfd.pieces import in_pieces
-from jaxfd.wide import untraced, wide_jit
+from jaxfd.wide import wide_jit
 
 MAX_ORDER = 10
 FEW_CHANNELS = 12  # Up to this many, one loop of multiplications and sums beats two matrix products.
 MANY_CHANNELS = 128  # Past this many, the first product is nearly all the work.
-FEW_ROWS = 256
-BLOCK_VALUES = 2**20  # Few enough to stay in the last cache, and enough for XLA to share among cores.
+CACHED_ROWS = 256
 
 
 class Components(NamedTuple):
@@ -42,7 +41,7 @@ def fit(x: ArrayLike) -> Components:
     """The components of the covariance of `x` (eq 25). Channels are not scaled, and a NaN makes all NaN."""
     if np.ndim(x) != 2 or np.shape(x)[0] < 2 or not np.shape(x)[1]:
         raise ValueError(f"expected (time, channel) with at least 2 rows, got shape {np.shape(x)}")
-    return _fit(x, by_platform(cpu=untraced(), accelerator=False))
+    return _decompose(*mean_and_covariance(as_operand(x)))
 
 
 def decompose(mean: Any, covariance: Any, floor: float = 1e-30) -> Components:
@@ -99,6 +98,9 @@ def statistics(components: Components, x: ArrayLike, sizes: tuple[int, ...]) -> 
         raise ValueError(f"expected sizes that share out all {channels} axes, got {sizes}")
     rows, sizes = as_operand(x), tuple(sizes)
     nbytes = len(rows) * sum(map(bool, sizes)) * components.mean.itemsize
+    if FEW_CHANNELS < channels <= MANY_CHANNELS and cores() > 1:
+        # A loop over blocks runs on one core. Counted at this size, rows worth sharing are made in pieces.
+        nbytes = max(nbytes, min(16 * rows.size, 2**28))
     return in_pieces(lambda part: _statistics(components, part, sizes), rows, -2, nbytes)
 
 
@@ -114,9 +116,7 @@ def _product(a: jax.Array, b: jax.Array) -> jax.Array:
     return functools.reduce(jnp.add, (a[:, k, None] * b[None, k] for k in range(len(b))))
 
 
-@functools.partial(wide_jit, static_argnums=1)
-def _fit(x: jax.Array, wide: bool) -> Components:
-    return decompose(*mean_and_covariance(x, wide))
+_decompose = jax.jit(decompose)
 
 
 @functools.partial(wide_jit, static_argnums=2)
@@ -129,23 +129,20 @@ def _statistics(components: Components, x: jax.Array, sizes: tuple[int, ...]) ->
         centred = [x[:, k, None] - mean[0, k] for k in range(len(whiten))]
         squares = (functools.reduce(jnp.add, map(jnp.multiply, axis, centred)) ** 2 for axis in whiten)
         return functools.reduce(jnp.add, map(jnp.multiply, squares, weighing.T[:, None]))
-    if len(whiten) > MANY_CHANNELS or len(x) <= FEW_ROWS or by_platform(cpu=False, accelerator=True):
+    if len(whiten) > MANY_CHANNELS or len(x) <= CACHED_ROWS or by_platform(cpu=False, accelerator=True):
         return quadratic(weighing, whiten, (x - mean).T).T
 
     # Each axis belongs to one statistic, so its weight can join the first product, and the second is only sums.
     project = whiten * jnp.sqrt(weighing.sum(axis=0))[:, None]
     spans = list(itertools.pairwise(np.unique(np.cumsum((0, *sizes)))))
 
-    blocks = -(-len(x) // (BLOCK_VALUES // len(whiten)))
-    size = min(len(x), 64 * -(-len(x) // (64 * blocks)))
-
     def sums(scores: jax.Array) -> jax.Array:
         return jnp.stack([sum(row**2 for row in scores[a:b]) for a, b in spans])
 
     def write(i: jax.Array, y: jax.Array) -> jax.Array:
         """The last block overlaps the one before, because dynamic slices stay within bounds."""
-        scores = matmul(project, (lax.dynamic_slice_in_dim(x, i * size, size) - mean).T)
-        return lax.dynamic_update_slice_in_dim(y, unfused(sums, scores).T, i * size, 0)
+        scores = matmul(project, (lax.dynamic_slice_in_dim(x, i * CACHED_ROWS, CACHED_ROWS) - mean).T)
+        return lax.dynamic_update_slice_in_dim(y, unfused(sums, scores).T, i * CACHED_ROWS, 0)
 
     y = jnp.zeros_like(x, jnp.result_type(x, mean), shape=(len(x), len(spans)))
-    return lax.fori_loop(0, -(-len(x) // size), write, y)
+    return lax.fori_loop(0, -(-len(x) // CACHED_ROWS), write, y)
