@@ -12,6 +12,7 @@ from jax import lax
 from numpy.typing import ArrayLike
 
 from jaxfd.device import by_platform
+from jaxfd.fusion import ONE_THREAD
 from jaxfd.kde._select import order_statistics
 from jaxfd.kde._solve import solve, tail_rank
 from jaxfd.kde._sums import at_once, count_where, in_blocks, kernel_sums, normal_cdf, normal_pdf
@@ -23,6 +24,8 @@ MAX_TERMS = 2**38
 MIN_TAIL = 1e-12
 
 _NORMAL_IQR = 1.3489795003921634
+# A block's kernels are too brief to hand to another thread. Long sums stay trees, for their digits.
+_OPTIONS = ONE_THREAD | UNSPLIT
 
 
 def silverman(sample: ArrayLike, *, axis: int = -1) -> jax.Array:
@@ -98,12 +101,12 @@ def _each(function: Callable[..., jax.Array], samples: jax.Array, *scalars: jax.
 
     rows = jnp.arange(math.prod(batch)).reshape(batch)
     flat = [jnp.broadcast_to(x, shape).ravel() for x in (rows, *scalars)]
-    together = at_once() // size
+    together = at_once(samples) // size
     batch_size = together if together >= by_platform(cpu=32, accelerator=2) else None
     return lax.map(jax.checkpoint(one), flat, batch_size=batch_size).reshape(shape)
 
 
-@functools.partial(wide_jit, options=UNSPLIT, static_argnames="axis")
+@functools.partial(wide_jit, options=_OPTIONS, static_argnames="axis")
 def _silverman(sample: jax.Array, axis: int) -> jax.Array:
     def one(values: jax.Array) -> jax.Array:
         n = count_where(jnp.isfinite, values)
@@ -112,7 +115,7 @@ def _silverman(sample: jax.Array, axis: int) -> jax.Array:
     return _each(one, _checked_samples(sample, axis))
 
 
-@functools.partial(wide_jit, options=UNSPLIT, static_argnames=("axis", "cumulative"))
+@functools.partial(wide_jit, options=_OPTIONS, static_argnames=("axis", "cumulative"))
 def _evaluate(sample: jax.Array, x: jax.Array, bandwidth: Any, axis: int, cumulative: bool) -> jax.Array:
     def one(values: jax.Array, x: jax.Array, h: jax.Array, n: jax.Array) -> jax.Array:
         (total,) = kernel_sums([normal_cdf if cumulative else normal_pdf], values, x, h)
@@ -128,7 +131,7 @@ def _evaluate(sample: jax.Array, x: jax.Array, bandwidth: Any, axis: int, cumula
     )
 
 
-@functools.partial(wide_jit, options=UNSPLIT, static_argnames="axis")
+@functools.partial(wide_jit, options=_OPTIONS, static_argnames="axis")
 def _quantile(sample: jax.Array, below: jax.Array, above: jax.Array, bandwidth: Any, axis: int) -> jax.Array:
     def one(values: jax.Array, below: jax.Array, above: jax.Array, h: Any = None) -> jax.Array:
         n = count_where(jnp.isfinite, values)

@@ -18,14 +18,15 @@ LONG = 8192
 Kernel = Callable[[jax.Array], jax.Array]
 
 
-def at_once() -> int:
-    return by_platform(cpu=2**15, accelerator=2**26)
+def at_once(values: jax.Array) -> int:
+    """How many values of this type to work on together."""
+    return by_platform(cpu=2**17 // values.itemsize, accelerator=2**26)
 
 
 def in_blocks(sample: jax.Array) -> jax.Array:
     """(*batch, value) -> (*batch, block, value), padded with NaN."""
     *batch, n = sample.shape
-    blocks, unit = -(-n // at_once()), WORD if n > LONG else 1
+    blocks, unit = -(-n // at_once(sample)), WORD if n > LONG else 1
     size = -(-n // (blocks * unit)) * unit
     if n < blocks * size:  # One plain copy. `pad` is slower, and XLA repeats it for each reader.
         missing = lax.optimization_barrier(jnp.full_like(sample, jnp.nan, shape=(*batch, blocks * size - n)))
