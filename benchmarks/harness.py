@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxfd.device import by_platform, matmul
+from jaxfd.device import by_platform, cores, matmul
 
 Call = Callable[[], Any]
 
@@ -141,8 +141,18 @@ def _interleave(calls: Mapping[str, Call], seconds: float, rounds: int = 9) -> d
         for name, call in calls.items():
             enough = 1 if warm[name] > 2 * seconds else 3
             if len(times[name]) < enough or len(times[name]) * warm[name] < seconds:
+                _settle()
                 times[name].append(_clock(call, max(1, int(seconds / rounds / warm[name])))[0])
     return times
+
+
+def _settle(pause: float = 0.012) -> None:
+    """Wait for threads that the last contender left spinning, as BLAS and OpenMP do. They would slow the next."""
+    for _ in range(25 if cores() > 1 else 0):  # Another thread's time is counted only every few milliseconds.
+        used = time.process_time()
+        time.sleep(pause)
+        if time.process_time() - used < pause / 4:
+            return
 
 
 def _spread(times: list[float]) -> dict[str, Any]:
