@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 T = TypeVar("T")
 
@@ -19,7 +20,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
+def matmul(a: ArrayLike, b: ArrayLike) -> jax.Array:
     """`a @ b` in full float32. Accelerators default to TF32 or bfloat16, which moves false-alarm rates."""
     return jnp.matmul(a, b, precision="highest")
 

@@ -103,7 +103,7 @@ def test_adapted_models_gradients_streams_and_exports(method, accelerate):
     accelerate()
     for program in (
         lowered(jax.grad(lambda x: jnp.nansum(jaxfd.score(model, x))), 61, 4),
-        lowered(lambda x: steps.advance(weights, state, x, 100), 2, 61, 4),
+        lowered(lambda x: steps._advance(weights, state, x, 100), 2, 61, 4),
         export.score(model, platforms=PLATFORMS),
     ):
         assert all(products(program))
