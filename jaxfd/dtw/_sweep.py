@@ -98,7 +98,7 @@ def sweep(a: jax.Array, b: jax.Array, grid: Grid, rule: Rule) -> tuple[Cells, Ce
         x, notes = diagonal(k + 3, y, z, x, notes)
         return k + 3, x, y, z, notes
 
-    corner = costs(jnp.int32(0), 0)[:lanes]
+    corner = COSTS[grid.cost](a[:, 0] - b[:, 0]).sum(axis=0)
     start = (corner, *(jnp.ones_like(corner, "int32") for _ in rule.wall[1:]))
     size = lead + round_up(longest + 2 * lag, chunk) + lanes
     walls = tuple(jnp.full_like(x, wall, shape=size) for x, wall in zip(start, rule.wall, strict=True))

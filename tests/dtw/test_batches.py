@@ -17,6 +17,10 @@ def noise(*shape):
         (noise(2, 130), noise(131, 140), {}),
         (noise(5, 30, 2), noise(3, 21, 2), {"radius": 2, "cost": "squared", "normalize": "root"}),
         (noise(2, 90, 2), noise(30, 81, 2), {"radius": 31}),
+        # More pairs side by side than a chunk has values.
+        (noise(1, 8), noise(130, 8), {}),
+        (noise(1, 60, 2), noise(1000, 60, 2), {"radius": 5}),
+        (noise(300, 4), noise(1, 6), {"normalize": "length"}),
     ],
 )
 def test_pairwise_matches_the_reference(xs, ys, options):
