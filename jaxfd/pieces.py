@@ -61,7 +61,8 @@ def on_all_cores(function: Callable[[int], Any], pieces: range) -> list[Any]:
         with jax.enable_x64(x64), jax.default_device(device):  # Each thread has settings of its own.
             return jax.block_until_ready(function(piece))
 
-    if threading.current_thread().name.startswith(WORKER):  # It would wait for itself.
+    # A worker would wait for itself, and Python closes every pool when the main thread ends.
+    if threading.current_thread().name.startswith(WORKER) or not threading.main_thread().is_alive():
         return list(map(call, pieces))
     return list(_workers().map(call, pieces))
 
