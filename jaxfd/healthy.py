@@ -55,6 +55,9 @@ def prepare(
     given = values[0] if len(values) == 1 else np.concatenate(values)
     _check_count(len(given), needed, given.shape)
     median, width = _bulk(given, channels, needed)
+    if not width.all():
+        # The width of a flat bulk is a guess, in units of which the squares of rare values could vanish in float32.
+        given, width = np.asarray(given, float), np.where(width, width, 100 * np.maximum(np.abs(median), 1))
     mean, deviation, farthest = _moments(given, median, width)
     usable, reach = _usable(given, median, width, suspects=np.flatnonzero(~(farthest < FAR_OUT * width)))
     rows = int(np.count_nonzero(usable))
@@ -122,7 +125,7 @@ def _bulk(x: np.ndarray, channels: tuple[str, ...], needed: int) -> tuple[np.nda
     ordered = picked.T.copy()
     ordered.sort()
     low, median, high = ordered[:, [int(share * len(picked)) for share in (0.05, 0.5, 0.95)]].T.astype(float)
-    return median, np.where(high > low, high - low, 100 * np.maximum(np.abs(median), 1))
+    return median, high - low
 
 
 def _moments(

@@ -40,3 +40,9 @@ def test_float32_rows_of_any_size_are_scaled_without_their_one_wild_row(unit, wi
     np.testing.assert_allclose([ready.centre, ready.spread], [usable.mean(0), usable.std(0)], rtol=1e-6)
     np.testing.assert_allclose(ready.runs[0][:-1], (usable - ready.centre) / ready.spread, atol=1e-6)
     assert np.isnan(ready.runs[0][-1]).all()
+
+
+def test_a_flat_channel_with_rare_tiny_values_keeps_its_spread():
+    x = machine(5000).astype(np.float32)
+    x[:, 3] = 1e-22 * (np.arange(len(x)) % 50 == 0)
+    np.testing.assert_allclose(jaxfd.fit(x, "pca").spread, x.astype(float).std(axis=0), rtol=1e-5)
