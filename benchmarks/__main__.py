@@ -46,7 +46,9 @@ def main() -> int:
     )
     parser.add_argument("--quick", action="store_true", help="fewer sizes and shorter timings")
     parser.add_argument("--no-peers", action="store_true", help="time jaxfd alone")
-    parser.add_argument("--method", help="for quality and isolation: the methods, as a,b:option=value")
+    parser.add_argument(
+        "--method", help="for quality and isolation: the methods, as a,b. See docs/benchmarks.md"
+    )
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     parser.add_argument("--plot", type=Path, help="also draw them to this file")
     parser.add_argument("--trace", type=Path, help="write a profiler trace of each row into this folder")

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from jaxfd.recording import Recording
     from jaxfd.stream import Stream
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Detection": "events",
