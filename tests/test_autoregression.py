@@ -142,7 +142,7 @@ def test_the_freedom_is_the_trace_of_the_hat_matrix(prior, noise):
     regressors = np.r_[0, 3:11]
     normal = total[np.ix_(regressors, regressors)] + np.diag(best.ridge * total[0, 0] * (regressors > 0))
     hat = np.linalg.solve(normal, gram[np.ix_(regressors, regressors)])
-    assert _ridge.freedom(best, total, gram) == pytest.approx(np.trace(hat), rel=1e-3)
+    assert best.whole.freedom(best.order, gram) == pytest.approx(np.trace(hat))
 
 
 def test_coarse_means_run_on_through_short_runs():

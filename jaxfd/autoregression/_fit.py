@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxfd.autoregression._folds import Folds, HeldOut
-from jaxfd.autoregression._ridge import VARIANCE_FLOOR, choose, freedom, log_variance, scatter
+from jaxfd.autoregression._ridge import VARIANCE_FLOOR, choose, log_variance, scatter
 from jaxfd.rows import stretches
 
 LAGS = (0, 1, 2, 4, 8, 16, 32)
@@ -83,7 +83,7 @@ def fit(
 
     w = best.whole.filter(best.order)
     optimism = best.loss - log_variance(scatter(w, parts).sum(axis=0) / rows)
-    used = freedom(best, total, gram) / rows
+    used = best.whole.freedom(best.order, gram) / rows
     whiten, directions = _whitening(scatters.sum(axis=0) / rows, relations)
     w = _sparing(w, relations, total[0]) @ whiten.T
     return Autoregression(

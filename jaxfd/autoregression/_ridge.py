@@ -7,7 +7,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 RIDGES = (1e-7, 1e-5, 1e-3, 1e-1)
-NUDGE = 1e-3
 VARIANCE_FLOOR = 1e-9  # Above float32 round-off, for constant and exactly dependent channels.
 
 
@@ -28,9 +27,13 @@ class Regression:
         b = lapack.dtrtrs(self._factor[:, :n], self._half[:n], lower=True, trans=1, lda=len(self._factor))[0]
         return np.concatenate([b[:1], self._identity, b[1:]])
 
-    def log_determinant(self, order: int) -> float:
-        """Of the normal equations' matrix."""
-        return 2 * np.log(self._factor.diagonal()[: 1 + order * len(self._identity)]).sum()
+    def freedom(self, order: int, gram: np.ndarray) -> float:
+        """How many coefficients the rows behind `gram` set, in effect: the trace of their hat matrix."""
+        d = len(self._identity)
+        n = 1 + order * d
+        inverse = np.triu(lapack.dpotri(self._factor[:n, :n], lower=True)[0].T)
+        seen = np.triu(_lags_first(gram, d)[:n, :n])
+        return 2 * np.vecdot(inverse, seen).sum() - inverse.diagonal() @ seen.diagonal()
 
 
 class Choice(NamedTuple):
@@ -65,17 +68,6 @@ def choose(folds: np.ndarray, total: np.ndarray, d: int, orders: Sequence[int], 
             break
     assert best
     return best
-
-
-def freedom(best: Choice, total: np.ndarray, gram: np.ndarray) -> float:
-    """How many of the coefficients fitted to `total` the rows behind `gram` set, in effect: their hat matrix's trace.
-
-    That is how fast the log-determinant grows with those rows' weight, and a factor costs a quarter of an inverse.
-    """
-    size, d = best.filters.shape[1:]
-    nudged = total[:size, :size] + NUDGE * gram[:size, :size]
-    heavier = Regression(nudged, d, best.ridge * total[0, 0] / nudged[0, 0])
-    return (heavier.log_determinant(best.order) - best.whole.log_determinant(best.order)) / np.log1p(NUDGE)
 
 
 def _lags_first(gram: np.ndarray, d: int) -> np.ndarray:
