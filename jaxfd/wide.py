@@ -8,7 +8,8 @@ import jax
 
 from jaxfd.device import by_platform
 
-OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+VECTOR_BYTES = 64
+OPTIONS = {"xla_cpu_prefer_vector_width": 8 * VECTOR_BYTES}
 # XLA shares a kernel among cores by its size alone. In a loop over cached blocks, the hand-over outweighs the kernel.
 UNSPLIT = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
@@ -35,7 +36,7 @@ def untraced() -> bool:
 
 @functools.cache
 def _trace_states() -> tuple[Callable[[], Any], Any]:
-    from jax.extend.core import get_opaque_trace_state  # Slow to import, and scoring does without it.
+    from jax.extend.core import get_opaque_trace_state  # Slow to import, and `detect` does without it.
 
     with jax.core.eval_context():
         return get_opaque_trace_state, get_opaque_trace_state()

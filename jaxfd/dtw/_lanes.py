@@ -12,7 +12,8 @@ from jaxfd.device import by_platform
 from jaxfd.dtw._grid import Grid
 from jaxfd.dtw._kernel import one_kernel
 from jaxfd.dtw._rules import Cells, Rule
-from jaxfd.dtw._sweep import VECTOR_BYTES, round_up, sweep
+from jaxfd.dtw._sweep import round_up, sweep
+from jaxfd.wide import VECTOR_BYTES
 
 _LONG_CELLS, _CACHED_CELLS = 2**10, 2**14
 

@@ -14,10 +14,10 @@ from jax import lax
 from jaxfd.device import by_platform
 from jaxfd.dtw._grid import COSTS, Grid
 from jaxfd.dtw._rules import COST, SOFT_COST, Cells, Rule
+from jaxfd.wide import VECTOR_BYTES
 
 _UNROLLED_CHANNELS = 8
 _VECTOR = 16
-VECTOR_BYTES = 64
 
 
 def sweep(a: jax.Array, b: jax.Array, grid: Grid, rule: Rule) -> tuple[Cells, Cells]:

@@ -12,11 +12,10 @@ from jax import lax
 from jaxfd.device import by_platform, cores, matmul
 from jaxfd.fusion import unfused
 from jaxfd.pieces import at_hand, on_all_cores
-from jaxfd.wide import UNSPLIT, untraced, wide_jit
+from jaxfd.wide import UNSPLIT, VECTOR_BYTES, untraced, wide_jit
 
 PANEL = 32  # Columns that a CPU's matrix product takes at once.
 PART = 2**14  # Fewer rows are not worth a thread.
-VECTOR_BYTES = 64
 GROUP = 24  # Rows of which a vector each can stay in a CPU's registers.
 CHAINS = 4  # Partial sums, so that an addition seldom waits for the last.
 RUN = 128  # Steps added up one after another. Longer runs would lose digits.
